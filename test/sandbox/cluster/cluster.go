@@ -1,0 +1,121 @@
+// Package cluster runs a real Kubernetes control plane on loopback, with kwok for kubelets.
+//
+// Pods turn Ready after 2 s and exit 3 s after deletion. The annotations below change that.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// Annotations that script a pod or a volume. Durations are in Go's syntax.
+const (
+	// ReadyAfter is how long a pod takes to turn Ready.
+	ReadyAfter = "sandbox/ready-after"
+	// ExitAfter is how long a deleted pod takes to exit. Its grace period caps that.
+	ExitAfter = "sandbox/exit-after"
+	// CompleteAfter is how long a Job's pod runs once it is Ready.
+	CompleteAfter = "sandbox/complete-after"
+	// CrashLoop, set to "true", keeps a pod Running but not Ready.
+	CrashLoop = "sandbox/crash-loop"
+	// DetachAfter, on a PersistentVolume, is how long detaching it takes.
+	DetachAfter = "sandbox/detach-after"
+)
+
+// Options say where the programs are.
+type Options struct {
+	// KubeDir holds kube-apiserver, kube-controller-manager and kube-scheduler.
+	KubeDir string
+	// Etcd and Kwok are the paths of those programs.
+	Etcd, Kwok string
+	// Dir is an existing folder for logs and credentials. By default they go with Close.
+	Dir string
+	// NodeGrace is how long a kubelet may be silent before its node is unreachable; 30 s by
+	// default. Kubelets report three times in that span, so hundreds of nodes want a longer one.
+	NodeGrace time.Duration
+}
+
+// Cluster is a running control plane.
+type Cluster struct {
+	// URL is the API server's address, and CA the PEM certificate that vouches for it.
+	URL string
+	CA  []byte
+	// Kubeconfig is the path of a kubeconfig for the user "admin", whose requests are audited.
+	Kubeconfig string
+	// Client may do anything, is not rate limited and stays out of the audit log.
+	Client kubernetes.Interface
+
+	options Options
+	scratch string
+	key     []byte
+	system  *rest.Config
+	webhook *httptest.Server
+	signIn  authenticators
+	audit   auditLog
+
+	background sync.WaitGroup
+	cancel     context.CancelFunc
+
+	mu        sync.Mutex
+	processes []*process
+	apiServer *process
+	kubelets  map[string]*kubelet
+}
+
+// Start returns once the API server is ready and the controllers are at work.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	if options.NodeGrace == 0 {
+		options.NodeGrace = 30 * time.Second
+	}
+	scratch, err := scratchDir()
+	if err != nil {
+		return nil, err
+	}
+	if options.Dir == "" {
+		options.Dir = scratch
+	}
+	lifetime, cancel := context.WithCancel(context.Background())
+	c := &Cluster{options: options, scratch: scratch, cancel: cancel, kubelets: map[string]*kubelet{}}
+	c.webhook = httptest.NewServer(&c.signIn)
+	c.audit.path = c.path("audit.log")
+
+	if err := c.startControlPlane(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("start the cluster: %w", err), c.Close())
+	}
+	c.background.Go(func() { c.renewLeases(lifetime) })
+	c.background.Go(func() { c.attachVolumes(lifetime) })
+	return c, nil
+}
+
+// Close kills every process and removes the cluster's data.
+func (c *Cluster) Close() error {
+	c.cancel()
+	c.background.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range slices.Backward(c.processes) {
+		p.kill()
+	}
+	c.webhook.Close()
+	return os.RemoveAll(c.scratch)
+}
+
+func (c *Cluster) path(name string) string { return filepath.Join(c.options.Dir, name) }
+
+// scratchDir prefers memory, because etcd 3.4 cannot be told to skip fsync.
+func scratchDir() (string, error) {
+	if dir, err := os.MkdirTemp("/dev/shm", "sandbox-cluster-"); err == nil {
+		return dir, nil
+	}
+	return os.MkdirTemp("", "sandbox-cluster-")
+}

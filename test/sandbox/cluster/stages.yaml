@@ -1,0 +1,266 @@
+# What kwok does in a kubelet's place. At most one stage matches an object, and a stage's delay starts
+# again whenever the object changes. A patch names the UID, so it cannot land on a namesake.
+# A running kubelet corrects the node controller, say after the API server was away.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: node-ready}
+spec:
+  resourceRef: {apiGroup: v1, kind: Node}
+  selector:
+    matchExpressions:
+    - jq:
+        operator: Exists
+        key: |
+          select(.metadata.labels["sandbox/kubelet"] == "running"
+            and (any(.status.conditions[]?; .type == "Ready" and .status == "True") | not)) | true
+  steps:
+  - patch:
+      subresource: status
+      type: strategic
+      template: |
+        status:
+          conditions:
+          {{ range NodeConditions }}
+          - type: {{ .type | Quote }}
+            status: {{ .status | Quote }}
+            reason: {{ .reason | Quote }}
+            message: {{ .message | Quote }}
+            lastHeartbeatTime: {{ Now | Quote }}
+            lastTransitionTime: {{ Now | Quote }}
+          {{ end }}
+---
+# A pod starts, or recovers.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-ready}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+    - jq:
+        operator: Exists
+        key: |
+          select(.metadata.annotations["sandbox/kubelet"] == null
+            and .metadata.deletionTimestamp == null
+            and (.status.phase | IN("Pending", "Running"))
+            and .metadata.annotations["sandbox/crash-loop"] != "true"
+            and (any(.status.conditions[]?; .type == "Ready" and .status == "True") | not)) | true
+  delay:
+    durationFrom:
+      jq:
+        expression: |
+          .metadata.annotations["sandbox/ready-after"] // "2s"
+  steps:
+  - patch:
+      subresource: status
+      type: strategic
+      template: |
+        metadata: {uid: {{ .metadata.uid | Quote }} }
+        status:
+          phase: Running
+          {{ if not .status.podIP }}
+          startTime: {{ Now | Quote }}
+          podIP: {{ PodIPWith .spec.nodeName false .metadata.uid .metadata.name .metadata.namespace | Quote }}
+          {{ end }}
+          conditions:
+          - {type: ContainersReady, status: "True", lastTransitionTime: {{ Now | Quote }} }
+          - {type: Ready, status: "True", lastTransitionTime: {{ Now | Quote }} }
+          containerStatuses:
+          {{ range .spec.containers }}
+          - name: {{ .name | Quote }}
+            image: {{ .image | Quote }}
+            ready: true
+            state:
+              running: {startedAt: {{ Now | Quote }} }
+          {{ end }}
+---
+# A pod keeps crashing.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-crash-loop}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+    - jq:
+        operator: Exists
+        key: |
+          select(.metadata.annotations["sandbox/kubelet"] == null
+            and .metadata.deletionTimestamp == null
+            and (.status.phase | IN("Pending", "Running"))
+            and .metadata.annotations["sandbox/crash-loop"] == "true"
+            and .status.containerStatuses[0].state.waiting == null) | true
+  steps:
+  - patch:
+      subresource: status
+      type: strategic
+      template: |
+        metadata: {uid: {{ .metadata.uid | Quote }} }
+        status:
+          phase: Running
+          {{ if not .status.podIP }}
+          startTime: {{ Now | Quote }}
+          podIP: {{ PodIPWith .spec.nodeName false .metadata.uid .metadata.name .metadata.namespace | Quote }}
+          {{ end }}
+          conditions:
+          - {type: ContainersReady, status: "False", lastTransitionTime: {{ Now | Quote }} }
+          - {type: Ready, status: "False", lastTransitionTime: {{ Now | Quote }} }
+          containerStatuses:
+          {{ range .spec.containers }}
+          - name: {{ .name | Quote }}
+            image: {{ .image | Quote }}
+            ready: false
+            restartCount: 5
+            state: {waiting: {reason: CrashLoopBackOff}}
+          {{ end }}
+---
+# A Job's pod finishes its work.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-complete}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+    - jq:
+        operator: Exists
+        key: |
+          select(.metadata.annotations["sandbox/kubelet"] == null
+            and .metadata.deletionTimestamp == null
+            and .metadata.annotations["sandbox/crash-loop"] != "true"
+            and any(.metadata.ownerReferences[]?; .kind == "Job")
+            and any(.status.conditions[]?; .type == "Ready" and .status == "True")) | true
+  delay:
+    durationFrom:
+      jq:
+        expression: |
+          .metadata.annotations["sandbox/complete-after"] // "0s"
+  steps:
+  - patch:
+      subresource: status
+      type: strategic
+      template: |
+        metadata: {uid: {{ .metadata.uid | Quote }} }
+        status:
+          phase: Succeeded
+          conditions:
+          - {type: ContainersReady, status: "False", lastTransitionTime: {{ Now | Quote }} }
+          - {type: Ready, status: "False", lastTransitionTime: {{ Now | Quote }} }
+          containerStatuses:
+          {{ range .spec.containers }}
+          - name: {{ .name | Quote }}
+            image: {{ .image | Quote }}
+            ready: false
+            state: {terminated: {exitCode: 0, reason: Completed}}
+          {{ end }}
+---
+# A deleted pod exits, at the latest when its grace period ends. The deletion timestamp says when that
+# is, but is rounded down to a second.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-exit}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+    - jq:
+        operator: Exists
+        key: |
+          select(.metadata.annotations["sandbox/kubelet"] == null
+            and .metadata.deletionTimestamp != null
+            and (.status.phase | IN("Pending", "Running"))
+            and .metadata.finalizers == null) | true
+  delay:
+    durationFrom:
+      jq:
+        expression: |
+          def seconds: [scan("([0-9.]+)([a-z]+)")
+            | (.[0] | tonumber) * {h: 3600, m: 60, s: 1, ms: 0.001, us: 0.000001, ns: 0.000000001}[.[1]]] | add // 0;
+          [(.metadata.annotations["sandbox/exit-after"] // "3s" | seconds),
+            .metadata.deletionGracePeriodSeconds,
+            (.metadata.deletionTimestamp | fromdate) + 1 - now]
+          | "\(min * 1000 | floor)ms"
+  steps:
+  - delete: true
+---
+# A pod that a finalizer holds stays in sight after its exit, so its status must tell of it.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-exit-held}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+    - jq:
+        operator: Exists
+        key: |
+          select(.metadata.annotations["sandbox/kubelet"] == null
+            and .metadata.deletionTimestamp != null
+            and (.status.phase | IN("Pending", "Running"))
+            and .metadata.finalizers != null) | true
+  delay:
+    durationFrom:
+      jq:
+        expression: |
+          def seconds: [scan("([0-9.]+)([a-z]+)")
+            | (.[0] | tonumber) * {h: 3600, m: 60, s: 1, ms: 0.001, us: 0.000001, ns: 0.000000001}[.[1]]] | add // 0;
+          [(.metadata.annotations["sandbox/exit-after"] // "3s" | seconds),
+            .metadata.deletionGracePeriodSeconds,
+            (.metadata.deletionTimestamp | fromdate) + 1 - now]
+          | "\(min * 1000 | floor)ms"
+  steps:
+  - patch:
+      subresource: status
+      type: strategic
+      template: |
+        metadata: {uid: {{ .metadata.uid | Quote }} }
+        status:
+          phase: Failed
+          conditions:
+          - {type: ContainersReady, status: "False", lastTransitionTime: {{ Now | Quote }} }
+          - {type: Ready, status: "False", lastTransitionTime: {{ Now | Quote }} }
+          containerStatuses:
+          {{ range .spec.containers }}
+          - name: {{ .name | Quote }}
+            image: {{ .image | Quote }}
+            ready: false
+            state: {terminated: {exitCode: 143, reason: Error}}
+          {{ end }}
+---
+# The kubelet lets go of a deleted pod that has exited. Finalizers stay.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-release}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+    - jq:
+        operator: Exists
+        key: |
+          select(.metadata.deletionTimestamp != null
+            and (.status.phase | IN("Succeeded", "Failed"))
+            and .metadata.deletionGracePeriodSeconds > 0) | true
+  steps:
+  - delete: true
+---
+# Matching this stage replaces whatever was queued for the pod. StopKubelet waits for the answer.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-freeze}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+    - jq:
+        operator: Exists
+        key: |
+          select(.metadata.annotations["sandbox/kubelet"] == "stopping"
+            and (.status.phase | IN("Pending", "Running"))) | true
+  steps:
+  - patch:
+      subresource: status
+      type: strategic
+      template: |
+        metadata:
+          annotations: {sandbox/kubelet: stopped}
