@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/nodedrainer/node-drainer/test/sandbox/account/iam"
 )
 
 // Principal is the name under which EventBridge calls other services.
@@ -25,8 +27,8 @@ type Lambda interface {
 // Options configure a Bus.
 type Options struct {
 	Lambda Lambda
-	// DeadLetter, if set, receives an event that a rule could not deliver. It is for the queue
-	// to check that its policy admits Principal, calling for the rule.
+	// DeadLetter, if set, receives an event that a rule could not deliver, provided that the
+	// queue's policy admits the rule.
 	DeadLetter func(queueARN, ruleARN, body string, attributes map[string]string)
 	// ClockOff keeps schedules from firing, except through FireSchedules.
 	ClockOff bool
@@ -79,16 +81,17 @@ type Bus struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	mu      sync.Mutex
-	rules   []*rule
-	fault   func(event []byte) Fault
-	records []Record
+	mu            sync.Mutex
+	rules         []*rule
+	fault         func(event []byte) Fault
+	records       []Record
+	queuePolicies map[string]iam.Policy
 }
 
 // New returns a bus with no rules.
 func New(opts Options) *Bus {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Bus{opts: opts, ctx: ctx, cancel: cancel}
+	return &Bus{opts: opts, ctx: ctx, cancel: cancel, queuePolicies: map[string]iam.Policy{}}
 }
 
 // Close stops the schedules and drops delayed events.
@@ -251,11 +254,30 @@ func (b *Bus) invoke(r *rule, target Target, event []byte) {
 		code, message = "NO_RESOURCE", err.Error()
 	}
 	// EventBridge retries neither of these failures.
-	if target.DeadLetterARN != "" && b.opts.DeadLetter != nil {
+	if b.opts.DeadLetter != nil && b.queueAdmits(target.DeadLetterARN, r.ARN) {
 		b.opts.DeadLetter(target.DeadLetterARN, r.ARN, string(event), map[string]string{
 			"RULE_ARN": r.ARN, "TARGET_ARN": target.ARN, "ERROR_CODE": code, "ERROR_MESSAGE": message,
 		})
 	}
+}
+
+// SetQueuePolicy tells the bus a dead-letter queue's policy, in which Principal stands among the AWS
+// principals. A queue without one admits no rule.
+func (b *Bus) SetQueuePolicy(queueARN string, policy iam.Policy) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.queuePolicies[queueARN] = policy
+}
+
+func (b *Bus) queueAdmits(queueARN, ruleARN string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return iam.Evaluate(iam.Request{
+		Action: "sqs:SendMessage", Resource: queueARN, Principals: []string{Principal},
+		Context: map[string][]string{
+			"aws:SourceArn": {ruleARN}, "aws:SourceAccount": {strings.Split(ruleARN, ":")[4]}, "aws:SecureTransport": {"true"},
+		},
+	}, b.queuePolicies[queueARN]).Allowed
 }
 
 func wait(ctx context.Context, done <-chan struct{}) error {

@@ -3,6 +3,8 @@ package eventbridge
 import (
 	"slices"
 	"testing"
+
+	"github.com/nodedrainer/node-drainer/test/sandbox/account/iam"
 )
 
 // recorder admits only the function "f", and notes what reaches it or the dead-letter queue.
@@ -76,17 +78,26 @@ func TestBadRulesAreRefused(t *testing.T) {
 
 func TestDelivery(t *testing.T) {
 	const event = `{"a":1}`
+	policy, err := iam.Parse([]byte(`{"Version":"2012-10-17","Statement":[
+		{"Effect":"Deny","Action":"sqs:*","Principal":{"AWS":"*"},"Resource":"*","Condition":{"Bool":{"aws:SecureTransport":"false"}}},
+		{"Effect":"Allow","Action":"sqs:SendMessage","Principal":{"AWS":"events.amazonaws.com"},"Resource":"*",
+			"Condition":{"ArnEquals":{"aws:SourceArn":"arn:aws:events:us-east-1:111122223333:rule/r"}}}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, c := range []struct {
-		function string
-		fault    Fault
-		want     []string
+		function, queue string
+		fault           Fault
+		want            []string
 	}{
-		{"f", Fault{}, []string{event}},
-		{"f", Fault{Double: true}, []string{event, event}},
-		{"f", Fault{Drop: true}, nil},
-		{"unpermitted", Fault{}, []string{"NO_PERMISSIONS"}},
+		{"f", "", Fault{}, []string{event}},
+		{"f", "", Fault{Double: true}, []string{event, event}},
+		{"f", "", Fault{Drop: true}, nil},
+		{"unpermitted", "closed", Fault{}, nil},
+		{"unpermitted", "open", Fault{}, []string{"NO_PERMISSIONS"}},
 	} {
-		bus, r := newBus(t, Rule{Pattern: `{"a":[1]}`, Targets: []Target{{ARN: ":function:" + c.function, DeadLetterARN: "queue"}}})
+		bus, r := newBus(t, Rule{Pattern: `{"a":[1]}`, Targets: []Target{{ARN: ":function:" + c.function, DeadLetterARN: c.queue}}})
+		bus.SetQueuePolicy("open", policy)
 		bus.SetFault(func([]byte) Fault { return c.fault })
 		err := bus.PutAndWait(t.Context(), []byte(event))
 		if got := r.drain(); err != nil || !slices.Equal(got, c.want) {
