@@ -1,0 +1,140 @@
+package account
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Group describes an Auto Scaling group. It launches nothing by itself, not even replacements.
+type Group struct {
+	Name string
+	Tags map[string]string
+	// NoTagPropagation keeps the group's tags off its instances.
+	NoTagPropagation bool
+	// TargetGroups and ClassicBalancers name the balancers attached to the group itself, which it
+	// registers its instances with, and drains before a termination hook fires.
+	TargetGroups, ClassicBalancers []string
+	// RetainOnAbandon is the lifecycle policy TerminateHookAbandon=retain.
+	RetainOnAbandon bool
+}
+
+type group struct {
+	Group
+	arn         string
+	created     time.Time
+	desired     int
+	hasWarmPool bool
+	members     map[string]*instance
+	hooks       map[string]*Hook
+	activities  []*move
+	// attached holds the ARNs of TargetGroups, which stay even if those are deleted.
+	attached []string
+}
+
+func groupARN(id, name string) string {
+	return arn("autoscaling", "autoScalingGroup:"+id+":autoScalingGroupName/"+name)
+}
+
+// PutGroup creates a group, or changes one while keeping its instances and hooks.
+func (a *Account) PutGroup(spec Group) error {
+	defer a.lock()()
+	var attached []string
+	for _, name := range spec.TargetGroups {
+		tg, err := a.findTargetGroup(name)
+		if err != nil {
+			return err
+		}
+		attached = append(attached, tg.arn)
+	}
+	for _, name := range spec.ClassicBalancers {
+		if _, err := a.findClassic(name); err != nil {
+			return err
+		}
+	}
+	g := a.groups[spec.Name]
+	if g == nil {
+		g = &group{
+			arn:     groupARN(newUUID(), spec.Name),
+			created: time.Now(),
+			members: map[string]*instance{},
+			hooks:   map[string]*Hook{},
+		}
+		a.groups[spec.Name] = g
+	}
+	spec.Tags = copyTags(spec.Tags)
+	g.Group, g.attached = spec, attached
+	for _, i := range g.members {
+		if i.LifecycleState == inService {
+			a.putInService(i)
+		}
+	}
+	return nil
+}
+
+// DeleteGroup deletes a group by force: its hooks go first, and its instances are terminated.
+func (a *Account) DeleteGroup(name string) error {
+	defer a.lock()()
+	g, err := a.findGroup(name)
+	if err != nil {
+		return err
+	}
+	for _, i := range g.members {
+		a.cancelMove(i, HookDeleted)
+		a.terminate(i)
+		i.group, i.LifecycleState = nil, "Terminated"
+	}
+	delete(a.groups, name)
+	return nil
+}
+
+func (a *Account) findGroup(name string) (*group, error) {
+	if g := a.groups[name]; g != nil {
+		return g, nil
+	}
+	return nil, invalid("AutoScalingGroup name not found - AutoScalingGroup '%s' not found", name)
+}
+
+func (g *group) enrol(i *instance, warm bool) {
+	i.group, g.members[i.ID] = g, i
+	if warm {
+		g.hasWarmPool = true
+	} else {
+		g.desired++
+	}
+	if !g.NoTagPropagation {
+		maps.Copy(i.Tags, g.Tags)
+	}
+	i.Tags["aws:autoscaling:groupName"] = g.Name
+}
+
+func (a *Account) putInService(i *instance) {
+	i.LifecycleState = inService
+	for _, name := range i.group.TargetGroups {
+		if tg := a.targetGroups[name]; tg != nil {
+			tg.register(i.ID, tg.Port)
+		}
+	}
+	for _, name := range i.group.ClassicBalancers {
+		if lb := a.classics[name]; lb != nil {
+			lb.register(i.ID, 0)
+		}
+	}
+}
+
+// leaveAttachedBalancers deregisters an instance from its group's balancers, and returns a function
+// that tells whether any of them is still draining it.
+func (a *Account) leaveAttachedBalancers(i *instance) (draining func() bool) {
+	var leaving []*target
+	for _, name := range i.group.TargetGroups {
+		if tg := a.targetGroups[name]; tg != nil {
+			leaving = append(leaving, tg.deregister(i.ID, tg.Port, tg.DeregistrationDelay)...)
+		}
+	}
+	for _, name := range i.group.ClassicBalancers {
+		if lb := a.classics[name]; lb != nil {
+			leaving = append(leaving, lb.deregister(i.ID, 0, lb.drainTime())...)
+		}
+	}
+	return func() bool { return slices.ContainsFunc(leaving, (*target).draining) }
+}

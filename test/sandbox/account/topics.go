@@ -1,0 +1,71 @@
+package account
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/nodedrainer/node-drainer/test/sandbox/account/wire"
+)
+
+// Notification is a message that was published to a topic.
+type Notification struct {
+	Time             time.Time
+	Subject, Message string
+	Attributes       map[string]string
+}
+
+// CreateTopic creates an SNS topic, unless it exists, and returns its ARN.
+func (a *Account) CreateTopic(name string) string {
+	defer a.lock()()
+	topicARN := arn("sns", name)
+	if _, exists := a.topics[topicARN]; !exists {
+		a.topics[topicARN] = nil
+	}
+	return topicARN
+}
+
+// DeleteTopic deletes a topic.
+func (a *Account) DeleteTopic(topicARN string) {
+	defer a.lock()()
+	delete(a.topics, topicARN)
+}
+
+// Notifications returns what was published to a topic, oldest first.
+func (a *Account) Notifications(topicARN string) []Notification {
+	defer a.lock()()
+	return slices.Clone(a.topics[topicARN])
+}
+
+var snsOperations = map[string]operation{
+	"Publish": {
+		func(_ *Account, p wire.Params) []resource { return []resource{{arn: p["TopicArn"]}} },
+		(*Account).publish,
+	},
+}
+
+func (a *Account) publish(req *request) (wire.Object, error) {
+	p := req.params
+	published, exists := a.topics[p["TopicArn"]]
+	subject, hasSubject := p["Subject"]
+	switch {
+	case !exists:
+		return nil, &Error{http.StatusNotFound, "NotFound", "Topic does not exist"}
+	case p["Message"] == "" || len(p["Message"]) > 256<<10:
+		return nil, badRequest("InvalidParameter", "Invalid parameter: Message is empty or too long")
+	case hasSubject && subject == "", utf8.RuneCountInString(subject) >= 100, strings.ContainsFunc(subject, unicode.IsControl):
+		return nil, badRequest("InvalidParameter", "Invalid parameter: Subject")
+	}
+	n := Notification{Time: time.Now(), Subject: subject, Message: p["Message"], Attributes: map[string]string{}}
+	for _, entry := range p.Structs("MessageAttributes.entry") {
+		if entry["Value.StringValue"] == "" && entry["Value.BinaryValue"] == "" {
+			return nil, badRequest("ParameterValueInvalid", "The message attribute '%s' must contain a non-empty value", entry["Name"])
+		}
+		n.Attributes[entry["Name"]] = entry["Value.StringValue"]
+	}
+	a.topics[p["TopicArn"]] = append(published, n)
+	return wire.Object{"MessageId": newUUID()}, nil
+}
