@@ -77,6 +77,7 @@ func (a *Account) ReplaceRootVolume(id string) error {
 	return a.withMember(id, inService, func(i *instance) {
 		a.takeOutOfService(i, offRootVolume, func() {
 			replacing := i.move
+			i.LifecycleState = "RootVolumeReplaced"
 			a.after(a.options.TransitionTime, func() {
 				if i.move == replacing && !i.dead() {
 					a.endMove(i, "Successful")
