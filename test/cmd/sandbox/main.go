@@ -1,0 +1,94 @@
+// Command sandbox runs the synthesized stack on this machine, against a real Kubernetes control
+// plane and stand-ins for AWS.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+)
+
+const usage = `Usage:
+  sandbox up --dir D [--config FILE] [--deregistration-delay 5s]
+      Run until SIGINT or SIGTERM, and print each drain's steps. The cluster is "sandbox" and the
+      group "workers". When all is ready, D/env holds the variables for kubectl, aws and drainctl.
+  sandbox add-node --dir D NAME [--target-group NAME]... [--classic-elb NAME]...
+      Add an instance to the group, with a Ready Node, and print the instance's ID.
+  sandbox send --dir D FILE
+      Put one raw event on the bus.
+  sandbox definition [--dir cdk.out/definitions] TEMPLATE
+      Write the definition of each state machine in a template or a cloud assembly to NAME.json in
+      that folder, and print the paths.
+  sandbox demo
+      Drain two nodes, and check from the outside that each drain did its job.
+`
+
+var commands = map[string]func(context.Context, []string) error{
+	"up": up, "add-node": addNode, "send": send, "definition": definition, "demo": demo,
+}
+
+// usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func main() {
+	// Children have process groups of their own, so a closed terminal reaches only this process.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := run(ctx, os.Args[1:])
+	stop()
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Print(usage)
+	case errors.As(err, new(usageError)):
+		fmt.Fprintf(os.Stderr, "sandbox: %v\n\n%s", err, usage)
+		os.Exit(2)
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "sandbox:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	if len(args) == 0 {
+		return usageError{errors.New("no command")}
+	}
+	if command, ok := commands[args[0]]; ok {
+		return command(ctx, args[1:])
+	}
+	if name := strings.TrimLeft(args[0], "-"); name == "help" || name == "h" {
+		return flag.ErrHelp
+	}
+	return usageError{fmt.Errorf("unknown command %q", args[0])}
+}
+
+// parse reads flags on either side of the operands, of which there must be one for each name.
+// A command that has --dir needs it.
+func parse(flags *flag.FlagSet, args []string, names ...string) ([]string, error) {
+	flags.SetOutput(io.Discard)
+	var operands []string
+	for {
+		if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+			return nil, err
+		} else if err != nil {
+			return nil, usageError{err}
+		}
+		if flags.NArg() == 0 {
+			break
+		}
+		operands, args = append(operands, flags.Arg(0)), flags.Args()[1:]
+	}
+	switch dir := flags.Lookup("dir"); {
+	case dir != nil && dir.Value.String() == "":
+		return nil, usageError{fmt.Errorf("%s needs --dir", flags.Name())}
+	case len(operands) < len(names):
+		return nil, usageError{fmt.Errorf("%s needs %s", flags.Name(), names[len(operands)])}
+	case len(operands) > len(names):
+		return nil, usageError{fmt.Errorf("unexpected argument %q", operands[len(names)])}
+	}
+	return operands, nil
+}
