@@ -139,11 +139,6 @@ func (s *Scene) Volume(name string, detachAfter time.Duration) {
 		},
 	}, create)
 	s.Check(err)
-	// A claim that the controller sees before its volume is looked at again only after 15 s.
-	s.Eventually("volume "+name+" is available", func() bool {
-		volume, err := s.Kube.CoreV1().PersistentVolumes().Get(s.ctx, s.named(name), metav1.GetOptions{})
-		return err == nil && volume.Status.Phase == corev1.VolumeAvailable
-	})
 	_, err = s.Kube.CoreV1().PersistentVolumeClaims(s.Namespace).Create(s.ctx, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PersistentVolumeClaimSpec{

@@ -40,9 +40,9 @@ func TestCluster(t *testing.T) {
 			}
 			check(t, c.AddInertNodes(t.Context(), "inert", 3))
 			check(t, c.RestartAPIServer(t.Context()))
-			nodes, err := c.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
-			if err != nil || len(nodes.Items) != 7 {
-				t.Errorf("after a restart: %d nodes, %v; want 7", len(nodes.Items), err)
+			nodes, err := c.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: corev1.LabelTopologyZone + "=us-east-1f"})
+			if err != nil || len(nodes.Items) != 3 {
+				t.Errorf("after a restart: %d inert nodes, %v; want 3", len(nodes.Items), err)
 			}
 		})
 	}

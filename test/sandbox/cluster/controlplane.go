@@ -152,6 +152,8 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 		"--node-monitor-grace-period="+c.options.NodeGrace.String(),
 		// One test's dead nodes must not slow down the tainting of another's.
 		"--node-eviction-rate=100", "--secondary-node-eviction-rate=100", "--large-cluster-size-threshold=0",
+		// A claim is often bound only by the periodic pass, 15 s apart by default.
+		"--pvclaimbinder-sync-period=1s",
 		"--flex-volume-plugin-dir="+filepath.Join(c.scratch, "flex"))
 	if err != nil {
 		return err
