@@ -1,0 +1,106 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+)
+
+// Version is the release that this code belongs to. A release build sets it through the linker.
+var Version = "dev"
+
+// The environment variables through which the stack configures its functions.
+const (
+	EnvSettings     = "DRAINER_SETTINGS"
+	EnvStateMachine = "DRAINER_STATE_MACHINE"
+	EnvClusterRole  = "DRAINER_CLUSTER_ROLE"
+	EnvTopic        = "DRAINER_TOPIC"
+)
+
+// KubernetesGroup is the group that the RBAC manifest binds, and the namespace of our Leases.
+const KubernetesGroup = "node-drainer"
+
+// Deployment is one deployed drainer. Every resource is named after it, so the state machine's ARN
+// is all that it takes to find the rest.
+type Deployment struct {
+	Settings
+	Name            string
+	Partition       string
+	Region          string
+	Account         string
+	StateMachineARN string
+	RoleARN         string // the cluster-access role
+}
+
+// Description says what a deployment is, wherever AWS shows one.
+const Description = "Drains Kubernetes nodes before AWS takes their EC2 instances away"
+
+// CheckName leaves room for the longest suffix within a function name's 64 characters.
+func CheckName(name string) error {
+	if !matches(name, `[A-Za-z][A-Za-z0-9-]{0,47}`) {
+		return fmt.Errorf("the name %q must start with a letter, and have at most 48 letters, digits and hyphens", name)
+	}
+	return nil
+}
+
+// At returns the deployment that owns a state machine, with default settings.
+func At(stateMachineARN string) (Deployment, error) {
+	parts := strings.Split(stateMachineARN, ":")
+	if len(parts) != 7 || parts[5] != "stateMachine" {
+		return Deployment{}, fmt.Errorf("%q is not a state machine's ARN", stateMachineARN)
+	}
+	return Deployment{
+		Settings: Defaults(), Name: parts[6], Partition: parts[1], Region: parts[3], Account: parts[4],
+		StateMachineARN: stateMachineARN,
+	}, nil
+}
+
+// FromEnvironment reads what the stack gave a function.
+func FromEnvironment(getenv func(string) string) (Deployment, error) {
+	deployment, err := At(getenv(EnvStateMachine))
+	if err != nil {
+		return deployment, fmt.Errorf("%s: %w", EnvStateMachine, err)
+	}
+	deployment.RoleARN = getenv(EnvClusterRole)
+	if err := json.Unmarshal([]byte(getenv(EnvSettings)), &deployment.Settings); err != nil {
+		return deployment, fmt.Errorf("%s: %w", EnvSettings, err)
+	}
+	return deployment, nil
+}
+
+// HookName returns the termination hook that this deployment answers.
+func (d Deployment) HookName() string {
+	if d.Hooks.Name != "" {
+		return d.Hooks.Name
+	}
+	return d.Name
+}
+
+// LaunchName names both the launch hook and its state machine.
+func LaunchName(deployment string) string { return deployment + "-launch" }
+
+// FunctionName names the Lambda function built from functions/source.
+func FunctionName(deployment, source string) string { return deployment + "-" + source }
+
+// LogGroupName names the log group that all functions share.
+func LogGroupName(deployment string) string { return "/aws/lambda/" + deployment }
+
+// CASecretName names the secret that holds a cluster's CA, which a function's environment has no room for.
+func CASecretName(deployment, cluster string) string { return deployment + "/" + cluster + "/ca" }
+
+// ConsoleHosts maps each partition to its console.
+var ConsoleHosts = map[string]string{
+	"aws":        "console.aws.amazon.com",
+	"aws-cn":     "console.amazonaws.cn",
+	"aws-us-gov": "console.amazonaws-us-gov.com",
+}
+
+// ExecutionLink returns the console page of an execution, or its ARN where no console is known.
+func (d Deployment) ExecutionLink(executionARN string) string {
+	host, known := ConsoleHosts[d.Partition]
+	if !known {
+		return executionARN
+	}
+	return "https://" + host + "/states/home?region=" + url.QueryEscape(d.Region) + "#/v2/executions/details/" + executionARN
+}

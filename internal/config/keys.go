@@ -1,0 +1,49 @@
+package config
+
+import (
+	"reflect"
+	"strings"
+)
+
+// Key describes one key of the settings file.
+type Key struct {
+	Name    string
+	Path    string // such as clusters[].name
+	Doc     string
+	Default any   // also tells the key's type
+	Keys    []Key // of a section, or of each item of a list
+}
+
+// Tree returns the top-level keys, each with those below it.
+func Tree() []Key { return keysOf(reflect.ValueOf(Defaults()), "") }
+
+// Keys returns every key, sections included, in the order of the settings page.
+func Keys() []Key { return flatten(Tree()) }
+
+func keysOf(section reflect.Value, prefix string) []Key {
+	var keys []Key
+	for i := range section.NumField() {
+		field, value := section.Type().Field(i), section.Field(i)
+		key := Key{Name: keyOf(field), Path: prefix + keyOf(field), Doc: field.Tag.Get("doc"), Default: value.Interface()}
+		if value.Kind() == reflect.Struct {
+			key.Keys = keysOf(value, key.Path+".")
+		} else if _, isClusters := key.Default.([]Cluster); isClusters {
+			key.Keys = keysOf(reflect.ValueOf(Cluster{Access: AccessEntry}), key.Path+"[].")
+		}
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+func flatten(tree []Key) []Key {
+	var keys []Key
+	for _, key := range tree {
+		keys = append(append(keys, key), flatten(key.Keys)...)
+	}
+	return keys
+}
+
+func keyOf(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return name
+}

@@ -1,0 +1,132 @@
+// Package config holds the settings: their keys, defaults and validation, and the reader of
+// drainer.yaml. The doc tags are the source of the settings page and of the JSON Schema.
+package config
+
+import "time"
+
+// Settings is everything that a user can choose.
+type Settings struct {
+	Clusters         []Cluster     `json:"clusters,omitempty" doc:"The clusters to serve."`
+	DiscoverClusters bool          `json:"discoverClusters,omitempty" doc:"Also serve every EKS cluster in the region that has let the cluster-access role in."`
+	ClusterRoleARN   string        `json:"clusterRoleArn,omitempty" doc:"A cluster-access role of your own, in place of the one that the stack makes."`
+	Network          Network       `json:"network,omitzero" doc:"Where the functions that talk to a cluster run."`
+	Drain            Drain         `json:"drain" doc:"How pods leave."`
+	Volumes          Volumes       `json:"volumes" doc:"The wait for volumes."`
+	LoadBalancers    LoadBalancers `json:"loadBalancers" doc:"Which balancers to leave, and the wait for them."`
+	Events           Events        `json:"events" doc:"What each trigger does."`
+	Hooks            Hooks         `json:"hooks" doc:"Which groups are held by a termination hook."`
+	Launch           Launch        `json:"launch" doc:"The launch hook."`
+	Notify           Notify        `json:"notify" doc:"Notifications."`
+	LogRetentionDays int           `json:"logRetentionDays" doc:"Days to keep logs; a value that CloudWatch Logs offers."`
+}
+
+// Cluster names a cluster and says how to sign in to it.
+type Cluster struct {
+	Name             string `json:"name" doc:"The name in the cluster tags of its instances. For EKS, the cluster's name."`
+	Access           Access `json:"access" doc:"How the functions sign in."`
+	Endpoint         string `json:"endpoint,omitempty" doc:"For iam-authenticator: the API server's https URL."`
+	CA               string `json:"ca,omitempty" doc:"For iam-authenticator: the API server's CA, as PEM or base64 of PEM."`
+	ClusterID        string `json:"clusterId,omitempty" doc:"For iam-authenticator: the authenticator's cluster ID, if it is not the name."`
+	KubeconfigSecret string `json:"kubeconfigSecret,omitempty" doc:"For kubeconfig: name or ARN of the Secrets Manager secret that holds it."`
+}
+
+// Network places functions in a VPC.
+type Network struct {
+	Subnets        []string `json:"subnets,omitempty" doc:"Private subnets from which the API server can be reached."`
+	SecurityGroups []string `json:"securityGroups,omitempty" doc:"The functions' security groups. Each named EKS cluster gets a rule that lets the first in on port 443."`
+}
+
+// Drain tunes eviction.
+type Drain struct {
+	Timeout          Duration  `json:"timeout" doc:"How long a voluntary drain waits for budgets and holds, counted from its turn."`
+	OnTimeout        OnTimeout `json:"onTimeout" doc:"What happens then: keep the instance for a redrive, delete the remaining pods, or complete the hook with ABANDON."`
+	HoldFor          Duration  `json:"holdFor" doc:"How long a failed drain keeps its instance before a last drain releases it."`
+	MaxConcurrent    int       `json:"maxConcurrent" doc:"How many voluntary drains evict at a time in one cluster."`
+	StuckAfter       Duration  `json:"stuckAfter" doc:"How long past its grace period a terminating pod is waited for."`
+	HonorSafeToEvict bool      `json:"honorSafeToEvict,omitempty" doc:"Let the cluster-autoscaler's safe-to-evict: false hold a pod."`
+	WaitForJobs      bool      `json:"waitForJobs,omitempty" doc:"Let the pods of Jobs run to completion, as long as the timeout allows."`
+}
+
+// Volumes bounds the wait for VolumeAttachments.
+type Volumes struct {
+	MaxWait Duration `json:"maxWait" doc:"The longest wait for volumes to detach. 0s skips it."`
+}
+
+// LoadBalancers says where to look for an instance.
+type LoadBalancers struct {
+	Search       bool     `json:"search" doc:"Search the balancers that are tagged as the cluster's."`
+	TargetGroups []string `json:"targetGroups,omitempty" doc:"Names or ARNs of target groups to leave, whatever their tags."`
+	Classic      []string `json:"classic,omitempty" doc:"Names of classic balancers to leave, whatever their tags."`
+	LeadTime     Duration `json:"leadTime" doc:"Time between deregistration and the first eviction of a voluntary drain."`
+	MaxWait      Duration `json:"maxWait" doc:"The longest wait for targets to drain."`
+}
+
+// Events maps each trigger to an action.
+type Events struct {
+	Termination         Action   `json:"termination" doc:"The termination hook: scale-in, refresh, zone rebalance, warm pool, root volume replacement."`
+	Spot                Action   `json:"spot" doc:"A spot interruption notice."`
+	CapacityReservation Action   `json:"capacityReservation" doc:"A capacity reservation interruption warning."`
+	Rebalance           Action   `json:"rebalance" doc:"A rebalance recommendation."`
+	StateChange         Action   `json:"stateChange" doc:"An instance that is stopping, stopped, shutting down or terminated."`
+	Maintenance         Action   `json:"maintenance" doc:"Maintenance scheduled through AWS Health."`
+	MaintenanceLeadTime Duration `json:"maintenanceLeadTime" doc:"How long before the maintenance window the action starts."`
+	RestoreAfter        Duration `json:"restoreAfter" doc:"How long after a rebalance recommendation an instance that still runs returns to service."`
+	DeleteNode          bool     `json:"deleteNode" doc:"Delete the Node of an instance that was terminated without a finished drain."`
+}
+
+// Hooks selects groups and describes their termination hook.
+type Hooks struct {
+	Name              string   `json:"name,omitempty" doc:"The name of a termination hook that you manage yourself. The stack then installs none."`
+	HeartbeatTimeout  Duration `json:"heartbeatTimeout" doc:"Heartbeat timeout of the hook that the stack installs. A hook lasts 100 of these, or 48h."`
+	Groups            []string `json:"groups,omitempty" doc:"Hook only the groups with these names."`
+	Tag               string   `json:"tag,omitempty" doc:"Hook only the groups with this tag, written KEY or KEY=VALUE."`
+	ManagedNodeGroups bool     `json:"managedNodeGroups,omitempty" doc:"Also hook the groups of EKS managed node groups."`
+}
+
+// Launch holds new instances until their Node is Ready.
+type Launch struct {
+	Enabled bool     `json:"enabled,omitempty" doc:"Hold each new instance until its Node is Ready."`
+	Timeout Duration `json:"timeout" doc:"How long a new instance has to become a Ready Node."`
+}
+
+// Notify tunes notifications.
+type Notify struct {
+	WebhookSecret string   `json:"webhookSecret,omitempty" doc:"Name or ARN of a Secrets Manager secret that holds a Slack-compatible webhook URL."`
+	BlockedAfter  Duration `json:"blockedAfter" doc:"How long a drain is blocked before it says so."`
+}
+
+// Defaults returns the settings of an empty file.
+func Defaults() Settings {
+	return Settings{
+		Drain: Drain{
+			Timeout: Duration(time.Hour), OnTimeout: Fail, HoldFor: Duration(2 * time.Hour),
+			MaxConcurrent: 10, StuckAfter: Duration(time.Minute),
+		},
+		Volumes:       Volumes{MaxWait: Duration(2 * time.Minute)},
+		LoadBalancers: LoadBalancers{Search: true, MaxWait: Duration(65 * time.Minute)},
+		Events: Events{
+			Termination: ActionDrain, Spot: ActionDrain, CapacityReservation: ActionDrain,
+			Rebalance: ActionIgnore, StateChange: ActionDrain, Maintenance: ActionDrain,
+			MaintenanceLeadTime: Duration(time.Hour), RestoreAfter: Duration(time.Hour), DeleteNode: true,
+		},
+		Hooks:            Hooks{HeartbeatTimeout: Duration(30 * time.Minute)},
+		Launch:           Launch{Timeout: Duration(15 * time.Minute)},
+		Notify:           Notify{BlockedAfter: Duration(5 * time.Minute)},
+		LogRetentionDays: 30,
+	}
+}
+
+// Cluster returns how to reach the named cluster, and whether it may be served at all.
+func (s Settings) Cluster(name string) (Cluster, bool) {
+	for _, cluster := range s.Clusters {
+		if cluster.Name == name {
+			return cluster, true
+		}
+	}
+	return Cluster{Name: name, Access: Discovered}, s.DiscoverClusters && name != ""
+}
+
+// IsEKS reports whether EKS knows the cluster's endpoint and CA.
+func (c Cluster) IsEKS() bool {
+	return c.Access != IAMAuthenticator && c.Access != Kubeconfig
+}

@@ -1,0 +1,166 @@
+package config
+
+import (
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// RetentionDays lists the retention periods that CloudWatch Logs offers.
+var RetentionDays = []int{1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653}
+
+// Validate fills in what follows from other keys, and reports every value that cannot work.
+func (s *Settings) Validate() error {
+	var v validation
+	if len(s.Clusters) == 0 && !s.DiscoverClusters {
+		v.refuse("clusters", "no cluster to serve: pass -c cluster=NAME, list it in drainer.yaml, or set discoverClusters")
+	}
+	s.Clusters = slices.Clone(s.Clusters)
+	for i := range s.Clusters {
+		key := fmt.Sprintf("clusters[%d].", i)
+		v.cluster(key, &s.Clusters[i])
+		if slices.ContainsFunc(s.Clusters[:i], func(c Cluster) bool { return c.Name == s.Clusters[i].Name }) {
+			v.refuse(key+"name", "%q is listed twice", s.Clusters[i].Name)
+		}
+	}
+	if (len(s.Network.Subnets) == 0) != (len(s.Network.SecurityGroups) == 0) {
+		v.refuse("network", "subnets and securityGroups go together: set both")
+	}
+	v.each("network.subnets", s.Network.Subnets, `subnet-[0-9a-f]+`, "a subnet ID")
+	v.each("network.securityGroups", s.Network.SecurityGroups, `sg-[0-9a-f]+`, "a security group ID")
+	v.each("loadBalancers.targetGroups", s.LoadBalancers.TargetGroups,
+		`[A-Za-z0-9-]{1,32}|arn:[^/]+:targetgroup/[A-Za-z0-9-]+/[0-9a-f]+`, "a target group's name or ARN")
+	v.each("loadBalancers.classic", s.LoadBalancers.Classic, `[A-Za-z0-9-]{1,32}`, "a classic balancer's name")
+	v.each("hooks.groups", s.Hooks.Groups, `[^:*?$]{1,255}`, "an Auto Scaling group's name")
+	v.optional("clusterRoleArn", s.ClusterRoleARN, `arn:[a-z-]+:iam::\d{12}:role/[\w+=,.@/-]+`, "a role's ARN")
+	v.optional("hooks.name", s.Hooks.Name, `[A-Za-z0-9_/-]{1,255}`, "a lifecycle hook's name")
+	v.optional("hooks.tag", s.Hooks.Tag, `[^=]+(=.*)?`, "KEY or KEY=VALUE")
+	v.secret("notify.webhookSecret", s.Notify.WebhookSecret)
+	v.durations(s)
+
+	v.choice("drain.onTimeout", s.Drain.OnTimeout)
+	for name, action := range s.Events.Actions() {
+		v.choice("events."+name, action)
+	}
+	if s.Drain.MaxConcurrent < 1 || s.Drain.MaxConcurrent > 500 {
+		v.refuse("drain.maxConcurrent", "%d is not between 1 and 500", s.Drain.MaxConcurrent)
+	}
+	if !slices.Contains(RetentionDays, s.LogRetentionDays) {
+		v.refuse("logRetentionDays", "%d is not one of %v", s.LogRetentionDays, RetentionDays)
+	}
+	return errors.Join(v...)
+}
+
+// Actions returns the action of each trigger, by its key under events.
+func (e Events) Actions() map[string]Action {
+	return map[string]Action{
+		"termination": e.Termination, "spot": e.Spot, "capacityReservation": e.CapacityReservation,
+		"rebalance": e.Rebalance, "stateChange": e.StateChange, "maintenance": e.Maintenance,
+	}
+}
+
+type validation []error
+
+func (v *validation) refuse(key, format string, args ...any) {
+	*v = append(*v, fmt.Errorf("%s: %s", key, fmt.Sprintf(format, args...)))
+}
+
+func (v *validation) cluster(key string, c *Cluster) {
+	v.match(key+"name", c.Name, `[A-Za-z0-9][\w.-]{0,99}`, "a cluster's name")
+	switch {
+	case c.Access != "":
+		v.choice(key+"access", c.Access)
+	case c.KubeconfigSecret != "":
+		c.Access = Kubeconfig
+	case c.Endpoint != "":
+		c.Access = IAMAuthenticator
+	default:
+		c.Access = AccessEntry
+	}
+	if (c.Access == Kubeconfig) != (c.KubeconfigSecret != "") {
+		v.refuse(key+"kubeconfigSecret", "is needed with access: kubeconfig, and only then")
+	}
+	v.secret(key+"kubeconfigSecret", c.KubeconfigSecret)
+	if c.Access != IAMAuthenticator {
+		if c.Endpoint != "" || c.CA != "" || c.ClusterID != "" {
+			v.refuse(key+"access", "endpoint, ca and clusterId go with iam-authenticator, not %s", c.Access)
+		}
+		return
+	}
+	if endpoint, err := url.Parse(c.Endpoint); err != nil || endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil {
+		v.refuse(key+"endpoint", "expected the API server's https URL, without a user name")
+	}
+	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(c.CA), "")); err == nil {
+		c.CA = string(decoded)
+	}
+	if !x509.NewCertPool().AppendCertsFromPEM([]byte(c.CA)) || strings.Contains(c.CA, "PRIVATE KEY") {
+		v.refuse(key+"ca", "expected the CA's certificate, and no key, as PEM or base64 of PEM")
+	}
+}
+
+func (v *validation) durations(s *Settings) {
+	const hookLimit = 48 * time.Hour
+	for _, limit := range []struct {
+		key         string
+		value       Duration
+		least, most time.Duration
+	}{
+		{"drain.timeout", s.Drain.Timeout, time.Second, hookLimit},
+		{"drain.holdFor", s.Drain.HoldFor, 0, hookLimit},
+		{"drain.stuckAfter", s.Drain.StuckAfter, time.Second, time.Hour},
+		{"volumes.maxWait", s.Volumes.MaxWait, 0, time.Hour},
+		{"loadBalancers.leadTime", s.LoadBalancers.LeadTime, 0, time.Hour},
+		{"loadBalancers.maxWait", s.LoadBalancers.MaxWait, time.Second, 2 * time.Hour},
+		{"events.maintenanceLeadTime", s.Events.MaintenanceLeadTime, time.Minute, hookLimit},
+		{"events.restoreAfter", s.Events.RestoreAfter, time.Second, hookLimit},
+		{"hooks.heartbeatTimeout", s.Hooks.HeartbeatTimeout, 30 * time.Second, 2 * time.Hour},
+		{"launch.timeout", s.Launch.Timeout, time.Second, time.Hour},
+		{"notify.blockedAfter", s.Notify.BlockedAfter, time.Second, hookLimit},
+	} {
+		if limit.value.Std() < limit.least || limit.value.Std() > limit.most {
+			v.refuse(limit.key, "%s is not between %s and %s", limit.value, Duration(limit.least), Duration(limit.most))
+		}
+	}
+}
+
+func (v *validation) choice(key string, value Choice) {
+	if !slices.Contains(value.Choices(), fmt.Sprint(value)) {
+		v.refuse(key, "%q is not one of %s", value, strings.Join(value.Choices(), ", "))
+	}
+}
+
+// secret does not repeat the value, which may be the secret itself, pasted by mistake.
+func (v *validation) secret(key, value string) {
+	if value != "" && !matches(value, `(arn:[a-z-]+:secretsmanager:[a-z0-9-]+:\d{12}:secret:)?[\w/+=.@-]{1,512}`) {
+		v.refuse(key, "expected the name or ARN of a Secrets Manager secret, not its content")
+	}
+}
+
+func (v *validation) each(key string, values []string, pattern, what string) {
+	for i, value := range values {
+		v.match(fmt.Sprintf("%s[%d]", key, i), value, pattern, what)
+	}
+}
+
+func (v *validation) optional(key, value, pattern, what string) {
+	if value != "" {
+		v.match(key, value, pattern, what)
+	}
+}
+
+func (v *validation) match(key, value, pattern, what string) {
+	if !matches(value, pattern) {
+		v.refuse(key, "%q is not %s", value, what)
+	}
+}
+
+// matches lets a CDK token pass: its value is not known until the deploy.
+func matches(value, pattern string) bool {
+	return strings.Contains(value, "${Token[") || regexp.MustCompile(`^(?:`+pattern+`)$`).MatchString(value)
+}

@@ -1,0 +1,103 @@
+package config
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Access is a way to sign in to a cluster.
+type Access string
+
+// The ways to sign in.
+const (
+	AccessEntry      Access = "access-entry"
+	AWSAuth          Access = "aws-auth"
+	IAMAuthenticator Access = "iam-authenticator"
+	Kubeconfig       Access = "kubeconfig"
+	// Discovered marks an EKS cluster that the settings do not name. No user writes it.
+	Discovered Access = "discovered"
+)
+
+// Choices lists the values that a user may write.
+func (Access) Choices() []string {
+	return []string{string(AccessEntry), string(AWSAuth), string(IAMAuthenticator), string(Kubeconfig)}
+}
+
+// OnTimeout is what a voluntary drain does when its time is up.
+type OnTimeout string
+
+// The answers to a timeout.
+const (
+	Fail    OnTimeout = "fail"
+	Force   OnTimeout = "force"
+	Abandon OnTimeout = "abandon"
+)
+
+// Choices lists the values that a user may write.
+func (OnTimeout) Choices() []string { return []string{string(Fail), string(Force), string(Abandon)} }
+
+// Action is what a trigger does to its node.
+type Action string
+
+// The actions.
+const (
+	ActionDrain  Action = "drain"
+	ActionCordon Action = "cordon"
+	ActionTaint  Action = "taint"
+	ActionIgnore Action = "ignore"
+)
+
+// Choices lists the values that a user may write.
+func (Action) Choices() []string {
+	return []string{string(ActionDrain), string(ActionCordon), string(ActionTaint), string(ActionIgnore)}
+}
+
+// Choice is a setting with a fixed set of values.
+type Choice interface{ Choices() []string }
+
+// Choose returns the value of choice that text names, in any letter case.
+func Choose(choice Choice, text string) (string, error) {
+	for _, value := range choice.Choices() {
+		if strings.EqualFold(value, strings.TrimSpace(text)) {
+			return value, nil
+		}
+	}
+	return "", fmt.Errorf("%q is not one of %s", text, strings.Join(choice.Choices(), ", "))
+}
+
+// Duration is a time.Duration that is written as text, such as 1h30m.
+type Duration time.Duration
+
+// Std returns the duration as the standard library's type.
+func (d Duration) Std() time.Duration { return time.Duration(d) }
+
+// String leaves out trailing zero units: 1h, not 1h0m0s.
+func (d Duration) String() string {
+	text := d.Std().String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText refuses a bare number, which could mean seconds or minutes.
+func (d *Duration) UnmarshalText(text []byte) error {
+	compact := strings.ToLower(strings.Join(strings.Fields(string(text)), ""))
+	parsed, err := time.ParseDuration(compact)
+	if err == nil {
+		*d = Duration(parsed)
+		return nil
+	}
+	if _, err := strconv.ParseUint(compact, 10, 32); err == nil {
+		return fmt.Errorf("%s has no unit: write for example %[1]ss or %[1]sm", compact)
+	}
+	return fmt.Errorf("%q is not a duration: write for example 90s, 15m or 1h30m", text)
+}
