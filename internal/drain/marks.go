@@ -1,0 +1,97 @@
+package drain
+
+import (
+	"slices"
+	"time"
+)
+
+// What we write on Nodes and instances.
+const (
+	LabelDraining       = "node-drainer/draining"
+	AnnotationMarks     = "node-drainer/marks"
+	AnnotationExecution = "node-drainer/execution"
+	TaintDraining       = "node-drainer/draining"
+	// TagDrained holds the time at which a drain finished, so that the state changes after it start nothing.
+	TagDrained = "node-drainer/drained"
+)
+
+// MarksVersion is the format of the marks annotation. Like the document, it only grows.
+const MarksVersion = 1
+
+// Marks is the record on a Node of what we changed, and for whom. Only what it lists is ever undone.
+type Marks struct {
+	Version  int      `json:"version"`
+	Cordoned bool     `json:"cordoned,omitempty"`
+	Excluded bool     `json:"excluded,omitempty"`
+	Taints   []string `json:"taints,omitempty"`
+	Claims   []Claim  `json:"claims,omitempty"`
+	// Targets lists the registrations that we removed: the ports, or none for a classic balancer.
+	Targets map[BalancerID][]int32 `json:"targets,omitempty"`
+}
+
+// Claim is one execution's interest in a Node.
+type Claim struct {
+	Execution string    `json:"execution"`
+	Trigger   Trigger   `json:"trigger"`
+	At        time.Time `json:"at"`
+	Deadline  time.Time `json:"deadline,omitzero"`
+	BootID    string    `json:"bootId,omitempty"`
+}
+
+// Claim returns this drain's claim. A hook's limit is not shared: it ends when the hook is completed.
+func (d *Document) Claim(executionARN, bootID string, now time.Time) Claim {
+	claim := Claim{Execution: executionARN, Trigger: d.Request.Trigger, At: now, BootID: bootID}
+	if d.Request.Involuntary() {
+		claim.Deadline = d.Request.Deadline
+	}
+	return claim
+}
+
+// ClaimedBy reports whether the execution has marked the Node.
+func (m Marks) ClaimedBy(executionARN string) bool {
+	return slices.ContainsFunc(m.Claims, func(c Claim) bool { return c.Execution == executionARN })
+}
+
+// Deadline returns the earliest deadline still ahead. One from before the last boot is void.
+func (m Marks) Deadline(bootID string, now time.Time) time.Time {
+	var first time.Time
+	for _, claim := range m.Claims {
+		if claim.Deadline.After(now) && claim.BootID == bootID {
+			first = Earliest(first, claim.Deadline)
+		}
+	}
+	return first
+}
+
+// Survivor is what is known of a marked Node whose instance runs, is in service, and is Ready.
+type Survivor struct {
+	LaunchedAt         time.Time
+	BootID             string
+	UncordonedByHand   bool
+	MaintenancePending bool
+}
+
+// Over reports whether the reason for a claim has passed. Its execution must have ended too.
+func (c Claim) Over(node Survivor, restoreAfter time.Duration, now time.Time) bool {
+	restarted := node.LaunchedAt.After(c.At) || node.BootID != c.BootID
+	switch {
+	case node.UncordonedByHand:
+		return true
+	case c.Trigger == Termination || c.Trigger == Final:
+		return true // the group has put the instance back in service
+	case c.Trigger == Maintenance:
+		return !node.MaintenancePending
+	case restarted:
+		return true
+	case c.Trigger == Rebalance:
+		return now.After(c.At.Add(restoreAfter))
+	default:
+		return !c.Deadline.IsZero() && now.After(c.Deadline.Add(eventAfterlife))
+	}
+}
+
+// RecentlyDrained reports whether the drained tag speaks of the instance's present run.
+func RecentlyDrained(tags map[string]string, launchedAt, now time.Time) bool {
+	at, err := time.Parse(time.RFC3339, tags[TagDrained])
+	return err == nil && !at.Before(launchedAt.Truncate(time.Second)) && now.Sub(at) < time.Hour
+}

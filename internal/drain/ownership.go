@@ -1,0 +1,114 @@
+package drain
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+// ClusterTagPrefix, followed by a cluster's name, is the usual key of a cluster tag.
+const ClusterTagPrefix = "kubernetes.io/cluster/"
+
+// ClusterNameTags are the tags whose value is a cluster's name.
+var ClusterNameTags = []string{"aws:eks:cluster-name", "eks:cluster-name", "KubernetesCluster"}
+
+// KarpenterKey marks Karpenter's Nodes, as a label, and their instances, as a tag.
+const KarpenterKey = "karpenter.sh/nodepool"
+
+// ClustersIn returns the clusters that an instance's or a group's tags name.
+func ClustersIn(tags map[string]string) []string {
+	var names []string
+	for key, value := range tags {
+		if name, found := strings.CutPrefix(key, ClusterTagPrefix); found {
+			names = append(names, name)
+		} else if slices.Contains(ClusterNameTags, key) {
+			names = append(names, value)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// ServedCluster returns the cluster of ours that the first set with any cluster tag names. If it
+// returns "" and tagged, the instance is another cluster's.
+func ServedCluster(settings config.Settings, tagSets ...map[string]string) (name string, tagged bool) {
+	for _, tags := range tagSets {
+		names := ClustersIn(tags)
+		for _, candidate := range names {
+			cluster, served := settings.Cluster(candidate)
+			if served && (name == "" || cluster.Access != config.Discovered) {
+				name = candidate
+			}
+		}
+		if len(names) > 0 {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// BalancerOf reports whether a balancer's tags make it the cluster's.
+func BalancerOf(cluster string, tags map[string]string) bool {
+	return tags["elbv2.k8s.aws/cluster"] == cluster || slices.Contains(ClustersIn(tags), cluster)
+}
+
+// SelectsGroup reports whether a group is one whose instances we hold, and its cluster if its tags
+// name one.
+func SelectsGroup(settings config.Settings, name string, tags map[string]string) (cluster string, selected bool) {
+	hooks := settings.Hooks
+	cluster, tagged := ServedCluster(settings, tags)
+	listed := slices.Contains(hooks.Groups, name)
+	_, managed := tags["eks:nodegroup-name"]
+	switch {
+	case cluster == "" && (tagged || !listed), !runsWorkers(tags), len(hooks.Groups) > 0 && !listed:
+		return cluster, false
+	case managed && !hooks.ManagedNodeGroups && !listed:
+		return cluster, false
+	case hooks.Tag == "":
+		return cluster, true
+	}
+	key, want, hasValue := strings.Cut(hooks.Tag, "=")
+	value, hasKey := tags[key]
+	return cluster, hasKey && (!hasValue || value == want)
+}
+
+// runsWorkers rules out kops's other groups: holding a control-plane instance for a drain that
+// needs its API would prolong an outage.
+func runsWorkers(tags map[string]string) bool {
+	for _, role := range []string{"master", "control-plane", "apiserver", "bastion"} {
+		for _, prefix := range []string{"k8s.io/role/", "k8s.io/cluster-autoscaler/node-template/label/node-role.kubernetes.io/"} {
+			if _, has := tags[prefix+role]; has {
+				return false
+			}
+		}
+		if strings.EqualFold(tags["sigs.k8s.io/cluster-api-provider-aws/role"], role) {
+			return false
+		}
+	}
+	return true
+}
+
+// LeftAlone returns why an event's instance is none of our business, or "". A hook that holds an
+// instance of ours is always our business, if only to release it.
+func (r Request) LeftAlone(settings config.Settings, tags map[string]string, group string, groupTags map[string]string, launchedAt, now time.Time) string {
+	cluster, tagged := ServedCluster(settings, tags, groupTags)
+	action, _ := r.Action(settings.Events, tags, groupTags)
+	switch {
+	case cluster == "" && tagged:
+		return "it belongs to another cluster"
+	case r.Hook != "":
+		return ""
+	case tags[KarpenterKey] != "":
+		return "Karpenter drains it"
+	case cluster == "" && r.Trigger != Manual && !slices.Contains(settings.Hooks.Groups, group):
+		return "it has no cluster tag"
+	case action == config.ActionIgnore:
+		return "the action for " + string(r.Trigger) + " is ignore"
+	case r.Trigger == StateChange && RecentlyDrained(tags, launchedAt, now):
+		return "it has just been drained"
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,100 @@
+package drain
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The annotations by which a pod steers its own drain.
+const (
+	AnnotationDrain = "node-drainer/drain" // skip, wait or evict
+	AnnotationOrder = "node-drainer/order" // a whole number; lower goes first
+
+	karpenterHold     = "karpenter.sh/do-not-disrupt"
+	clusterAPIDrain   = "cluster.x-k8s.io/drain"
+	autoscalerDaemons = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
+	autoscalerSafe    = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+)
+
+// CriticalOrder is the order of system-critical pods. Applications have 0.
+const CriticalOrder = 1000
+
+// Pod is as much of a pod as the rules need.
+type Pod struct {
+	Namespace, Name, UID string
+	Labels, Annotations  map[string]string
+	OwnerKind, OwnerName string // of its controller
+
+	Mirror, Critical                       bool
+	Pending, Ready, CrashLooping, Finished bool
+	ToleratesTaint                         bool // our NoExecute taint, for ever
+
+	Grace                time.Duration
+	CreatedAt, StartedAt time.Time
+	// StopAskedAt and StopBy are set once the pod is terminating.
+	StopAskedAt, StopBy time.Time
+	Finalizers          []string
+	Claims              []string // names of its PersistentVolumeClaims
+}
+
+func (p Pod) String() string { return p.Namespace + "/" + p.Name }
+
+// Terminating reports whether the pod has been told to stop.
+func (p Pod) Terminating() bool { return !p.StopBy.IsZero() }
+
+func (p Pod) isDaemon() bool { return p.OwnerKind == "DaemonSet" }
+
+// marked looks at labels too: Cluster API defines its key as one, and people mix the two up.
+func (p Pod) marked(key, value string) bool {
+	return strings.EqualFold(strings.TrimSpace(p.Annotations[key]), value) || strings.EqualFold(p.Labels[key], value)
+}
+
+// staysBecause returns why no drain ever moves the pod, or "".
+func (p Pod) staysBecause() string {
+	switch {
+	case p.Mirror:
+		return "is a mirror pod"
+	case p.marked(AnnotationDrain, "skip"):
+		return "opts out by " + AnnotationDrain
+	case p.marked(clusterAPIDrain, "skip"):
+		return "opts out by " + clusterAPIDrain
+	case p.isDaemon() && !p.marked(AnnotationDrain, "evict") && !p.marked(autoscalerDaemons, "true"):
+		return "belongs to a DaemonSet"
+	default:
+		return ""
+	}
+}
+
+// Order returns the pod's tier among the DaemonSet pods, or among the others.
+func (p Pod) Order() int {
+	if order, err := strconv.Atoi(strings.TrimSpace(p.Annotations[AnnotationOrder])); err == nil {
+		return order
+	}
+	if p.Critical {
+		return CriticalOrder
+	}
+	return 0
+}
+
+// goesBefore reports whether p must have exited before other is evicted.
+func (p Pod) goesBefore(other Pod) bool {
+	if p.isDaemon() != other.isDaemon() {
+		return other.isDaemon()
+	}
+	return p.Order() < other.Order()
+}
+
+// misspelling describes an annotation of ours that has no effect, or returns "".
+func (p Pod) misspelling() string {
+	if value, set := p.Annotations[AnnotationOrder]; set {
+		if _, err := strconv.Atoi(strings.TrimSpace(value)); err != nil {
+			return p.String() + ": " + AnnotationOrder + " is not a whole number, and was passed over"
+		}
+	}
+	if _, set := p.Annotations[AnnotationDrain]; set &&
+		!p.marked(AnnotationDrain, "skip") && !p.marked(AnnotationDrain, "wait") && !p.marked(AnnotationDrain, "evict") {
+		return p.String() + ": " + AnnotationDrain + " is not skip, wait or evict, and was passed over"
+	}
+	return ""
+}

@@ -1,0 +1,115 @@
+// Package drain holds the drain document and every rule that decides a drain: which pod may go,
+// by when, and which step is next. It does no I/O and reads no clock.
+package drain
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+// Trigger is the reason for a drain. Those that come from events are named as their settings keys.
+type Trigger string
+
+// The triggers.
+const (
+	Termination         Trigger = "termination"
+	Spot                Trigger = "spot"
+	CapacityReservation Trigger = "capacityReservation"
+	Rebalance           Trigger = "rebalance"
+	StateChange         Trigger = "stateChange"
+	Maintenance         Trigger = "maintenance"
+	Manual              Trigger = "manual"
+	// Final is the last drain of an instance that a failed drain has held for as long as it may.
+	Final Trigger = "final"
+	// Launch starts no drain: it holds a new instance until its Node is Ready.
+	Launch Trigger = "launch"
+)
+
+// ActionTagPrefix, followed by a trigger, is the tag that overrides that trigger's action.
+const ActionTagPrefix = "node-drainer/events."
+
+// Request is what was asked for. It does not change during a drain.
+type Request struct {
+	Trigger    Trigger `json:"trigger"`
+	InstanceID string  `json:"instanceId,omitempty"`
+	Cluster    string  `json:"cluster,omitempty"`
+	Node       string  `json:"node,omitempty"`
+	Group      string  `json:"group,omitempty"`
+	Hook       string  `json:"hook,omitempty"`
+	// Detail is the event's own word for what happens, such as hibernate, stopping or WarmPool.
+	Detail   string    `json:"detail,omitempty"`
+	Time     time.Time `json:"time,omitzero"`
+	Deadline time.Time `json:"deadline,omitzero"`
+}
+
+// Involuntary reports whether AWS takes the instance whatever we do.
+func (r Request) Involuntary() bool {
+	return r.Trigger == Spot || r.Trigger == CapacityReservation || r.Trigger == StateChange
+}
+
+// NoNotice reports whether the machine was already going down when the event was sent.
+func (r Request) NoNotice() bool {
+	return r.Trigger == StateChange || r.Involuntary() && r.Detail == "hibernate"
+}
+
+// Action returns what this request does to its node. Tags later in the list win. A tag that names
+// no action is passed over, and reported.
+func (r Request) Action(events config.Events, tagSets ...map[string]string) (config.Action, error) {
+	action, configurable := events.Actions()[string(r.Trigger)]
+	if !configurable {
+		return config.ActionDrain, nil
+	}
+	var problem error
+	key := ActionTagPrefix + string(r.Trigger)
+	for _, tags := range tagSets {
+		if value, tagged := tags[key]; tagged {
+			if chosen, err := config.Choose(action, value); err != nil {
+				problem = fmt.Errorf("the tag %s was passed over: %w", key, err)
+			} else {
+				action = config.Action(chosen)
+			}
+		}
+	}
+	return action, problem
+}
+
+// ExecutionName is the same for duplicates of an event, and differs for any other event.
+func (r Request) ExecutionName() string {
+	kind, stamp := string(r.Trigger), r.Time.UTC().Format("20060102T150405Z")
+	switch r.Trigger {
+	case StateChange:
+		kind = r.Detail
+	case Maintenance:
+		// Health repeats an event, with a new time, whenever it is updated.
+		stamp = fmt.Sprintf("%.6x", sha256.Sum256([]byte(r.Detail)))
+	}
+	return r.InstanceID + "-" + kind + "-" + stamp
+}
+
+// ParseExecutionName returns the instance and the kind of event that ExecutionName wrote.
+func ParseExecutionName(name string) (instanceID string, kind Trigger, ok bool) {
+	parts := strings.Split(name, "-")
+	if len(parts) < 4 || !IsInstanceID(parts[0]+"-"+parts[1]) {
+		return "", "", false
+	}
+	return parts[0] + "-" + parts[1], Trigger(strings.Join(parts[2:len(parts)-1], "-")), true
+}
+
+var instanceID = regexp.MustCompile(`^i-[0-9a-f]{8,17}$`)
+
+// IsInstanceID reports whether text has the form of an EC2 instance ID.
+func IsInstanceID(text string) bool { return instanceID.MatchString(text) }
+
+// InstanceIn returns the instance that a providerID, an ARN or a bare ID names, or "".
+func InstanceIn(reference string) string {
+	last := reference[strings.LastIndex(reference, "/")+1:]
+	if !IsInstanceID(last) {
+		return ""
+	}
+	return last
+}

@@ -1,0 +1,175 @@
+package drain
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+const maxBlockers = 5
+
+// Rules returns the rules of a step that starts now. The deadline is the earliest of any event.
+func (d *Document) Rules(settings config.Settings, deadline time.Time, unreachable bool, now time.Time) Rules {
+	off := d.Instance.Terminated()
+	return Rules{
+		Drain: settings.Drain, Now: now, Deadline: deadline, TimeoutAt: d.TimeoutAt,
+		Force:       d.Request.Trigger == Final || d.Overdue && settings.Drain.OnTimeout == config.Force,
+		NoNotice:    d.Request.NoNotice(),
+		MachineOff:  off,
+		Unreachable: unreachable,
+		ByTaint:     d.Action == config.ActionTaint && !off,
+		Paused:      d.leads(settings) && (d.Balancers.DeregisteredAt.IsZero() || now.Before(d.leadEnds(settings))),
+		LastTier:    !d.Pods.LastTier.StartedAt.IsZero(),
+		CordonedAt:  d.Node.CordonedAt,
+		Comebacks:   maps.Clone(d.Pods.Comebacks),
+		Refusals:    map[string]Obstacle{},
+	}
+}
+
+// leads reports whether deregistration goes first. It cannot while pods must move before it.
+func (d *Document) leads(settings config.Settings) bool {
+	return settings.LoadBalancers.LeadTime > 0 && d.Queues() && d.Balancers.KeptFor == "" && d.Pods.Evicted == 0 && !d.Pods.Done()
+}
+
+func (d *Document) leadEnds(settings config.Settings) time.Time {
+	return d.Balancers.DeregisteredAt.Add(settings.LoadBalancers.LeadTime.Std())
+}
+
+// Asked counts a pod that was evicted or deleted.
+func (d *Document) Asked(pod Pod, forced bool, rules Rules) {
+	d.Pods.MovedAt = rules.Now
+	if forced {
+		d.Pods.Forced++
+	} else {
+		d.Pods.Evicted++
+	}
+	if key := rules.ComebackKey(pod); key != "" && len(d.Pods.Comebacks) < maxComingBack {
+		if d.Pods.Comebacks == nil {
+			d.Pods.Comebacks = map[string]int{}
+		}
+		// Once a step, so that several late pods of one controller are not taken for a loop.
+		d.Pods.Comebacks[key] = rules.Comebacks[key] + 1
+	}
+}
+
+// Observe takes a fresh plan into the document's counts.
+func (d *Document) Observe(plan Plan, rules Rules) {
+	pods := &d.Pods
+	pods.Begin(rules.Now)
+	remaining := len(awaited(plan, rules))
+	if pods.MovedAt.IsZero() || remaining < pods.Remaining {
+		pods.MovedAt = rules.Now
+	}
+	pods.Remaining, pods.Unasked = remaining, remaining-len(awaited(plan, rules).With(Leaving))
+	pods.Total = max(pods.Total, len(plan)-len(plan.With(Stay)))
+	pods.CheckedAt = rules.Now
+}
+
+// awaited returns the pods that the current tier waits for.
+func awaited(plan Plan, rules Rules) Plan {
+	var list Plan
+	for _, decision := range plan.With(Evict, Delete, Blocked, Later, Leaving) {
+		if rules.LastTier || !decision.Pod.isDaemon() || decision.Verdict == Evict || decision.Verdict == Delete {
+			list = append(list, decision)
+		}
+	}
+	return list
+}
+
+// WatchUntil returns when a step that began at start stops watching: it watches only while pods move.
+func (d *Document) WatchUntil(plan Plan, rules Rules, start time.Time) time.Time {
+	until := Earliest(start.Add(WatchFor), d.Pods.MovedAt.Add(WatchFor), d.Deadline)
+	if d.Pods.Remaining == 0 || rules.Paused || d.timedOut(plan, rules) {
+		return start
+	}
+	if !d.Overdue && d.Pods.Unasked > 0 {
+		return Earliest(until, d.TimeoutAt)
+	}
+	return until
+}
+
+// timedOut reports whether the timeout ends the drain. It concerns only pods that something keeps
+// on the node: those that are stopping have their grace, and another event's deadline will move the rest.
+func (d *Document) timedOut(plan Plan, rules Rules) bool {
+	return d.Overdue && !rules.Force && rules.Deadline.Equal(d.Deadline) && len(plan.With(Blocked)) > 0
+}
+
+// Report ends a round of eviction or checking: it says what is left and when to look again.
+func (d *Document) Report(plan Plan, rules Rules, settings config.Settings) {
+	d.Observe(plan, rules)
+	d.Pods.Blockers = nil
+	for _, decision := range plan {
+		if note := decision.Pod.misspelling(); note != "" {
+			d.Note(note)
+		}
+	}
+	if d.Pods.Remaining == 0 {
+		d.podsGone(plan, rules)
+		return
+	}
+	blocked := plan.With(Blocked)
+	for _, decision := range blocked[:min(len(blocked), maxBlockers)] {
+		d.Pods.Blockers = append(d.Pods.Blockers, Plain(decision.String(), 500)+": "+Plain(decision.Help, 200))
+	}
+	waiting := awaited(plan, rules)
+	foremost := append(append(blocked, waiting.With(Leaving)...), waiting...)[0]
+	d.Summary = fmt.Sprintf("waiting for %d of %s: %s", d.Pods.Remaining, Count(d.Pods.Total, "pod"), foremost)
+	d.Pods.DueAt = d.podsDueAt(plan, rules, settings)
+
+	switch {
+	case d.timedOut(plan, rules):
+		d.timeOut(settings)
+	case len(blocked) > 0 && !d.Pods.BlockedNotified && !d.Request.Involuntary() &&
+		rules.Now.Sub(d.Pods.MovedAt) >= settings.Notify.BlockedAfter.Std():
+		d.Notice, d.Pods.BlockedNotified = NoticeBlocked, true
+	}
+}
+
+func (d *Document) podsDueAt(plan Plan, rules Rules, settings config.Settings) time.Time {
+	now := rules.Now
+	dueAt := Earliest(d.PollAt(d.Pods.MovedAt, now), plan.ReviewAt(now))
+	switch {
+	case len(plan.With(Evict, Delete)) > 0 && len(rules.Refusals) == 0:
+		return now
+	case rules.Paused && !d.Balancers.DeregisteredAt.IsZero():
+		return Earliest(d.leadEnds(settings), plan.ReviewAt(now))
+	case !rules.Paused && now.Sub(d.Pods.MovedAt) < WatchFor:
+		return now
+	case !d.Overdue:
+		return Earliest(dueAt, d.TimeoutAt)
+	default:
+		return dueAt
+	}
+}
+
+func (d *Document) podsGone(plan Plan, rules Rules) {
+	givenUp := plan.With(GivenUp)
+	for _, decision := range givenUp {
+		d.Skip(decision.String())
+	}
+	d.Summary = "no pod is left to move"
+	if len(givenUp) > 0 {
+		d.Summary = fmt.Sprintf("stopped waiting for %s: %s", Count(len(givenUp), "pod"), givenUp[0])
+	}
+	if rules.LastTier {
+		d.Pods.LastTier.DoneAt = rules.Now
+		return
+	}
+	daemons := plan.With(Blocked, Later, Leaving)
+	d.Pods.DoneAt, d.Pods.Daemons, d.Pods.DaemonsBy = rules.Now, len(daemons), plan.With(Blocked, Later).ReviewAt(rules.Now)
+	// Whatever kept the node in its balancers has now moved.
+	d.Balancers.DueAt = Earliest(d.Balancers.DueAt, rules.Now)
+}
+
+func (d *Document) timeOut(settings config.Settings) {
+	what := fmt.Sprintf("after %s, %s still on %s: %s", settings.Drain.Timeout,
+		Count(d.Pods.Remaining, "pod"), d.Node.Name, strings.Join(d.Pods.Blockers, "; "))
+	if settings.Drain.OnTimeout == config.Abandon {
+		d.End(Abandoned, what)
+		return
+	}
+	d.Stop(Fail(DrainBlocked, what, "free those pods (`drainctl plan "+d.Node.Name+"` lists all of them)"))
+}

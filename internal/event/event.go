@@ -1,0 +1,143 @@
+// Package event turns AWS events, and what people type into the console, into drain requests.
+package event
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// MaxSize is the size in bytes past which an event or an execution's input is refused.
+const MaxSize = 256 << 10
+
+// The detail types that we subscribe to.
+const (
+	TypeTerminate           = "EC2 Instance-terminate Lifecycle Action"
+	TypeLaunch              = "EC2 Instance-launch Lifecycle Action"
+	TypeSpot                = "EC2 Spot Instance Interruption Warning"
+	TypeCapacityReservation = "EC2 Capacity Reservation Instance Interruption Warning"
+	TypeRebalance           = "EC2 Instance Rebalance Recommendation"
+	TypeStateChange         = "EC2 Instance State-change Notification"
+	TypeHealth              = "AWS Health Event"
+)
+
+// DownStates are the instance states that start a drain.
+var DownStates = []string{"stopping", "stopped", "shutting-down", "terminated"}
+
+type envelope struct {
+	DetailType string `json:"detail-type"`
+	Time       string `json:"time"`
+	Detail     detail `json:"detail"`
+	// Event is set in the test notification that Auto Scaling sends when a hook is made.
+	Event string `json:"Event"`
+}
+
+type detail struct {
+	HookInstance string `json:"EC2InstanceId"`
+	Group        string `json:"AutoScalingGroupName"`
+	Hook         string `json:"LifecycleHookName"`
+	Destination  string `json:"Destination"`
+	HookAction   string `json:"Action"`
+
+	Instance        string `json:"instance-id"`
+	InstanceAction  string `json:"instance-action"`
+	TerminationTime string `json:"instance-termination-time"`
+	State           string `json:"state"`
+
+	health
+}
+
+// Read returns the requests in one event for the given region. There are none if the event is well
+// formed but asks for nothing.
+func Read(raw []byte, region string) ([]drain.Request, error) {
+	if len(raw) > MaxSize {
+		return nil, fmt.Errorf("the event is larger than the limit of %d KiB", MaxSize>>10)
+	}
+	var event envelope
+	if err := json.Unmarshal(raw, &event); err != nil {
+		return nil, fmt.Errorf("the event cannot be read: %w", plainly(err))
+	}
+	if event.Event == "autoscaling:TEST_NOTIFICATION" {
+		return nil, nil
+	}
+	at, err := time.Parse(time.RFC3339, event.Time)
+	if err != nil {
+		return nil, fmt.Errorf("the event's time %.40q is not like 2026-03-04T10:00:00Z", event.Time)
+	}
+	if event.DetailType == TypeHealth {
+		return event.Detail.requests(at, region)
+	}
+	request, err := event.request(at)
+	if err != nil {
+		return nil, err
+	}
+	if !drain.IsInstanceID(request.InstanceID) {
+		return nil, fmt.Errorf("the event's detail names no instance: %.40q is not an instance ID", request.InstanceID)
+	}
+	if request.Trigger == drain.StateChange && !slices.Contains(DownStates, request.Detail) {
+		return nil, nil
+	}
+	request.Detail = drain.Plain(request.Detail, 40)
+	return []drain.Request{request}, nil
+}
+
+func (e envelope) request(at time.Time) (drain.Request, error) {
+	d := e.Detail
+	request := drain.Request{InstanceID: d.Instance, Time: at, Detail: d.InstanceAction}
+	switch e.DetailType {
+	case TypeTerminate, TypeLaunch:
+		return e.hookRequest(at)
+	case TypeSpot:
+		request.Trigger, request.Deadline = drain.Spot, at.Add(drain.SpotNotice)
+	case TypeCapacityReservation:
+		request.Trigger, request.Deadline = drain.CapacityReservation, at.Add(drain.SpotNotice)
+		// An unreadable time must not cost the pods their notice, so the usual two minutes stand in.
+		if end, err := time.Parse(time.RFC3339, d.TerminationTime); err == nil {
+			request.Deadline = end
+		}
+	case TypeRebalance:
+		request.Trigger = drain.Rebalance
+	case TypeStateChange:
+		request.Trigger, request.Detail = drain.StateChange, d.State
+	default:
+		return request, fmt.Errorf("%.80q is not a kind of event that starts a drain", e.DetailType)
+	}
+	if request.NoNotice() {
+		request.Deadline = at.Add(drain.BestEffort)
+	}
+	return request, nil
+}
+
+func (e envelope) hookRequest(at time.Time) (drain.Request, error) {
+	d := e.Detail
+	request := drain.Request{
+		Trigger: drain.Termination, InstanceID: d.HookInstance, Group: d.Group, Hook: d.Hook, Time: at, Detail: d.Destination,
+	}
+	if d.HookAction != "" && d.Destination != "WarmPool" {
+		request.Detail = d.HookAction
+	}
+	if e.DetailType == TypeLaunch {
+		request.Trigger = drain.Launch
+	}
+	if d.Group == "" || d.Hook == "" || len(d.Group) > 255 || len(d.Hook) > 255 {
+		return request, errors.New("the event's detail needs an AutoScalingGroupName and a LifecycleHookName of 1 to 255 characters")
+	}
+	return request, nil
+}
+
+// plainly rewords the JSON library's errors, which name Go types.
+func plainly(err error) error {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case !ok:
+		return err
+	case wrong.Field == "":
+		return fmt.Errorf("expected a JSON object, not %s", wrong.Value)
+	default:
+		return fmt.Errorf("%s cannot be %s", wrong.Field, wrong.Value)
+	}
+}

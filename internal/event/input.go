@@ -1,0 +1,118 @@
+package event
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// InputHelp says what an execution can be started with.
+const InputHelp = `start a new execution with {"instanceId": "i-…"}, {"cluster": "…", "node": "…"}, or one EventBridge event`
+
+var nodeName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
+
+// Open returns the document that a state's input is, or starts. Bad input gives a document that
+// has already failed, so that the failure takes the same way as any other.
+func Open(raw []byte, region string, now time.Time) *drain.Document {
+	document, err := open(raw, region, now)
+	if err != nil {
+		document = drain.New(drain.Request{Trigger: drain.Manual})
+		document.Stop(drain.Fail(drain.BadInput, err.Error(), InputHelp))
+	}
+	return document
+}
+
+func open(raw []byte, region string, now time.Time) (*drain.Document, error) {
+	if len(raw) > MaxSize {
+		return nil, fmt.Errorf("the input is larger than the limit of %d KiB", MaxSize>>10)
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(raw, &fields); err != nil {
+		return nil, fmt.Errorf("the input cannot be read: %w", plainly(err))
+	}
+	if fields["request"] != nil {
+		return openDocument(raw)
+	}
+	// A Catch adds this to the input of a first step that could not run.
+	var caught *drain.Caught
+	if json.Unmarshal(fields["error"], &caught) == nil {
+		delete(fields, "error")
+	}
+	var document *drain.Document
+	var err error
+	if fields["detail-type"] != nil || fields["Event"] != nil {
+		document, err = openEvent(raw, region)
+	} else {
+		document, err = openTyped(fields, now)
+	}
+	if err == nil {
+		document.Caught = caught
+	}
+	return document, err
+}
+
+func openDocument(raw []byte) (*drain.Document, error) {
+	var document drain.Document
+	if err := json.Unmarshal(raw, &document); err != nil {
+		return nil, fmt.Errorf("the drain document cannot be read: %w", plainly(err))
+	}
+	if document.Version < 1 || document.Version > drain.Version {
+		return nil, fmt.Errorf("the drain document has version %d, and this release reads 1 to %d", document.Version, drain.Version)
+	}
+	request := document.Request
+	if document.Failure == nil && document.Outcome == "" && !drain.IsInstanceID(request.InstanceID) && !nodeName.MatchString(request.Node) {
+		return nil, errors.New("the drain document names no instance and no node")
+	}
+	return &document, nil
+}
+
+func openEvent(raw []byte, region string) (*drain.Document, error) {
+	requests, err := Read(raw, region)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(requests) > 1:
+		return nil, fmt.Errorf("the event names %d instances, and an execution drains one", len(requests))
+	case len(requests) == 0 || requests[0].Trigger == drain.Launch:
+		document := drain.New(drain.Request{Trigger: drain.Manual})
+		document.End(drain.Ignored, "the event asks for no drain")
+		return document, nil
+	}
+	return drain.New(requests[0]), nil
+}
+
+func openTyped(fields map[string]json.RawMessage, now time.Time) (*drain.Document, error) {
+	request := drain.Request{Trigger: drain.Manual, Time: now}
+	// The console fills a new execution's input with a Comment, which people leave in.
+	targets := map[string]*string{"instanceid": &request.InstanceID, "cluster": &request.Cluster, "node": &request.Node, "comment": new(string)}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		target, known := targets[strings.ToLower(key)]
+		if !known {
+			return nil, fmt.Errorf("the input has the unknown key %.40q", key)
+		}
+		if err := json.Unmarshal(fields[key], target); err != nil {
+			return nil, fmt.Errorf("%s must be text in quotes", key)
+		}
+		*target = strings.TrimSpace(*target)
+	}
+	switch {
+	case request.InstanceID == "" && request.Node == "":
+		return nil, errors.New("the input names no instanceId and no node")
+	case request.InstanceID != "" && request.Node != "":
+		return nil, errors.New("the input names both an instanceId and a node")
+	case request.InstanceID != "" && !drain.IsInstanceID(request.InstanceID):
+		return nil, fmt.Errorf("instanceId %.40q is not like i-0123456789abcdef0", request.InstanceID)
+	case request.Node != "" && (len(request.Node) > 253 || !nodeName.MatchString(request.Node)):
+		return nil, fmt.Errorf("node %.80q is not a Node's name", request.Node)
+	case len(request.Cluster) > 100:
+		return nil, errors.New("cluster is longer than 100 characters")
+	}
+	return drain.New(request), nil
+}
