@@ -1,0 +1,49 @@
+// Package deploy holds the RBAC manifest, so that what is printed, checked and applied is one file.
+package deploy
+
+import (
+	_ "embed" // for the manifest
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// RBAC is the manifest that each served cluster needs.
+//
+//go:embed rbac.yaml
+var RBAC string
+
+// Grant is one verb on one resource. Namespace is empty if it holds in the whole cluster.
+type Grant struct{ Verb, Group, Resource, Namespace string }
+
+func (g Grant) String() string { return g.Verb + " " + g.Resource }
+
+// Grants lists what the manifest allows.
+func Grants() ([]Grant, error) {
+	var grants []Grant
+	decoder := yaml.NewDecoder(strings.NewReader(RBAC))
+	for {
+		var role struct {
+			Metadata struct{ Namespace string }
+			Rules    []struct {
+				Groups           []string `yaml:"apiGroups"`
+				Resources, Verbs []string
+			}
+		}
+		if err := decoder.Decode(&role); errors.Is(err, io.EOF) {
+			return grants, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("read the RBAC manifest: %w", err)
+		}
+		for _, rule := range role.Rules {
+			for _, resource := range rule.Resources {
+				for _, verb := range rule.Verbs {
+					grants = append(grants, Grant{verb, rule.Groups[0], resource, role.Metadata.Namespace})
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// ErrNoBalancer says that a balancer does not exist, or no longer does.
+var ErrNoBalancer = errors.New("no such load balancer")
+
+// Balancers reaches classic balancers and target groups alike.
+type Balancers struct {
+	config    aws.Config
+	arnPrefix string
+	pace      func(context.Context) error
+}
+
+// Balancers returns a client that calls pace before each describe call, and stops at its error.
+// The SDK does not retry for it, since a retry would be a call that pace never saw.
+func (a *Account) Balancers(d config.Deployment, pace func(context.Context) error) Balancers {
+	prefix := fmt.Sprintf("arn:%s:elasticloadbalancing:%s:%s:", d.Partition, d.Region, d.Account)
+	return Balancers{a.WithAttempts(1).config, prefix, pace}
+}
+
+func (b Balancers) arn(id drain.BalancerID) *string { return new(b.arnPrefix + string(id)) }
+
+// Holding is how a balancer holds an instance.
+type Holding struct {
+	Registered bool
+	Ports      []int32 // on which a target group has it registered
+	Draining   bool
+}
+
+// Holding reads the instance's real state in a balancer.
+func (b Balancers) Holding(ctx context.Context, id drain.BalancerID, instanceID string) (Holding, error) {
+	if err := b.pace(ctx); err != nil {
+		return Holding{}, err
+	}
+	if id.Classic() {
+		return b.classicHolding(ctx, id, instanceID)
+	}
+	// All targets, because asking by ID alone finds only the group's default port.
+	output, err := elbv2.NewFromConfig(b.config).DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: b.arn(id)})
+	if err != nil {
+		return Holding{}, orMissing(err)
+	}
+	var holding Holding
+	for _, target := range output.TargetHealthDescriptions {
+		switch {
+		case target.Target == nil || target.TargetHealth == nil || aws.ToString(target.Target.Id) != instanceID:
+		case target.TargetHealth.Reason == elbv2types.TargetHealthReasonEnumNotRegistered:
+		case target.TargetHealth.State == elbv2types.TargetHealthStateEnumDraining:
+			holding.Draining = true
+		default:
+			holding.Registered, holding.Ports = true, append(holding.Ports, aws.ToInt32(target.Target.Port))
+		}
+	}
+	return holding, nil
+}
+
+// classicHolding reads the description: a draining instance is InService, and OutOfService can
+// mean no more than unhealthy.
+func (b Balancers) classicHolding(ctx context.Context, id drain.BalancerID, instanceID string) (Holding, error) {
+	output, err := elb.NewFromConfig(b.config).DescribeInstanceHealth(ctx, &elb.DescribeInstanceHealthInput{
+		LoadBalancerName: new(id.Name()), Instances: []elbtypes.Instance{{InstanceId: &instanceID}},
+	})
+	if hasCode(err, "InvalidInstance") || err == nil && len(output.InstanceStates) == 0 {
+		return Holding{}, nil
+	} else if err != nil {
+		return Holding{}, orMissing(err)
+	}
+	description := strings.ToLower(aws.ToString(output.InstanceStates[0].Description))
+	draining := strings.Contains(description, "deregistration currently in progress")
+	return Holding{Draining: draining, Registered: !draining && !strings.Contains(description, "not currently registered")}, nil
+}
+
+// Delay reads how long a target group keeps a target draining.
+func (b Balancers) Delay(ctx context.Context, id drain.BalancerID) (time.Duration, error) {
+	if err := b.pace(ctx); err != nil {
+		return 0, err
+	}
+	output, err := elbv2.NewFromConfig(b.config).DescribeTargetGroupAttributes(ctx, &elbv2.DescribeTargetGroupAttributesInput{TargetGroupArn: b.arn(id)})
+	if err != nil {
+		return 0, orMissing(err)
+	}
+	for _, attribute := range output.Attributes {
+		if aws.ToString(attribute.Key) == "deregistration_delay.timeout_seconds" {
+			seconds, err := strconv.Atoi(aws.ToString(attribute.Value))
+			return time.Duration(seconds) * time.Second, err
+		}
+	}
+	return 0, nil
+}
+
+// Deregister starts the instance's draining on the given ports.
+func (b Balancers) Deregister(ctx context.Context, id drain.BalancerID, instanceID string, ports []int32) error {
+	var err error
+	if id.Classic() {
+		_, err = elb.NewFromConfig(b.config).DeregisterInstancesFromLoadBalancer(ctx, &elb.DeregisterInstancesFromLoadBalancerInput{
+			LoadBalancerName: new(id.Name()), Instances: []elbtypes.Instance{{InstanceId: &instanceID}},
+		})
+	} else {
+		_, err = elbv2.NewFromConfig(b.config).DeregisterTargets(ctx, &elbv2.DeregisterTargetsInput{TargetGroupArn: b.arn(id), Targets: targets(instanceID, ports)})
+	}
+	// A controller may have been quicker. Either way, only the next read counts.
+	if hasCode(err, "InvalidInstance", "InvalidTarget") {
+		return nil
+	}
+	return orMissing(err)
+}
+
+// Register undoes Deregister.
+func (b Balancers) Register(ctx context.Context, id drain.BalancerID, instanceID string, ports []int32) error {
+	var err error
+	if id.Classic() {
+		_, err = elb.NewFromConfig(b.config).RegisterInstancesWithLoadBalancer(ctx, &elb.RegisterInstancesWithLoadBalancerInput{
+			LoadBalancerName: new(id.Name()), Instances: []elbtypes.Instance{{InstanceId: &instanceID}},
+		})
+	} else {
+		_, err = elbv2.NewFromConfig(b.config).RegisterTargets(ctx, &elbv2.RegisterTargetsInput{TargetGroupArn: b.arn(id), Targets: targets(instanceID, ports)})
+	}
+	return orMissing(err)
+}
+
+func targets(instanceID string, ports []int32) []elbv2types.TargetDescription {
+	var list []elbv2types.TargetDescription
+	for _, port := range ports {
+		list = append(list, elbv2types.TargetDescription{Id: &instanceID, Port: &port})
+	}
+	return list
+}
+
+func orMissing(err error) error {
+	if hasCode(err, "TargetGroupNotFound", "LoadBalancerNotFound") {
+		return ErrNoBalancer
+	}
+	return err
+}

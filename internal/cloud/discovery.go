@@ -1,0 +1,108 @@
+package cloud
+
+import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// TagsPerCall is how many balancers one DescribeTags takes.
+const TagsPerCall = 20
+
+// InVPC lists the balancers that could hold an instance of the VPC.
+func (b Balancers) InVPC(ctx context.Context, vpc string) ([]drain.BalancerID, error) {
+	var ids []drain.BalancerID
+	pageSize := new(int32(400))
+	for pages := elbv2.NewDescribeTargetGroupsPaginator(elbv2.NewFromConfig(b.config), &elbv2.DescribeTargetGroupsInput{PageSize: pageSize}); pages.HasMorePages(); {
+		if err := b.pace(ctx); err != nil {
+			return nil, err
+		}
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, group := range page.TargetGroups {
+			if aws.ToString(group.VpcId) == vpc && group.TargetType == elbv2types.TargetTypeEnumInstance {
+				ids = append(ids, drain.TargetGroupID(aws.ToString(group.TargetGroupArn)))
+			}
+		}
+	}
+	for pages := elb.NewDescribeLoadBalancersPaginator(elb.NewFromConfig(b.config), &elb.DescribeLoadBalancersInput{PageSize: pageSize}); pages.HasMorePages(); {
+		if err := b.pace(ctx); err != nil {
+			return nil, err
+		}
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, balancer := range page.LoadBalancerDescriptions {
+			if aws.ToString(balancer.VPCId) == vpc {
+				ids = append(ids, drain.ClassicID(aws.ToString(balancer.LoadBalancerName)))
+			}
+		}
+	}
+	return ids, nil
+}
+
+// Completed returns the whole ID of a target group that is known by name only.
+func (b Balancers) Completed(ctx context.Context, id drain.BalancerID) (drain.BalancerID, error) {
+	if id.Complete() {
+		return id, nil
+	}
+	if err := b.pace(ctx); err != nil {
+		return id, err
+	}
+	output, err := elbv2.NewFromConfig(b.config).DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{Names: []string{id.Name()}})
+	if err != nil {
+		return id, orMissing(err)
+	}
+	if len(output.TargetGroups) == 0 {
+		return id, ErrNoBalancer
+	}
+	return drain.TargetGroupID(aws.ToString(output.TargetGroups[0].TargetGroupArn)), nil
+}
+
+// Tags reads the tags of up to TagsPerCall balancers of one kind. If one has vanished, the whole
+// call fails with ErrNoBalancer.
+func (b Balancers) Tags(ctx context.Context, ids []drain.BalancerID) (map[drain.BalancerID]map[string]string, error) {
+	if err := b.pace(ctx); err != nil {
+		return nil, err
+	}
+	tags := map[drain.BalancerID]map[string]string{}
+	var names, arns []string
+	for _, id := range ids {
+		tags[id], names, arns = map[string]string{}, append(names, id.Name()), append(arns, *b.arn(id))
+	}
+	set := func(id drain.BalancerID, key, value *string) {
+		if asked := tags[id]; asked != nil {
+			asked[aws.ToString(key)] = aws.ToString(value)
+		}
+	}
+	if ids[0].Classic() {
+		output, err := elb.NewFromConfig(b.config).DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: names})
+		if err != nil {
+			return nil, orMissing(err)
+		}
+		for _, balancer := range output.TagDescriptions {
+			for _, tag := range balancer.Tags {
+				set(drain.ClassicID(aws.ToString(balancer.LoadBalancerName)), tag.Key, tag.Value)
+			}
+		}
+		return tags, nil
+	}
+	output, err := elbv2.NewFromConfig(b.config).DescribeTags(ctx, &elbv2.DescribeTagsInput{ResourceArns: arns})
+	if err != nil {
+		return nil, orMissing(err)
+	}
+	for _, group := range output.TagDescriptions {
+		for _, tag := range group.Tags {
+			set(drain.TargetGroupID(aws.ToString(group.ResourceArn)), tag.Key, tag.Value)
+		}
+	}
+	return tags, nil
+}

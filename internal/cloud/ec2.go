@@ -1,0 +1,113 @@
+package cloud
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// Instance is as much of an EC2 instance as a drain needs.
+type Instance struct {
+	ID, State, VPC, Zone, Type string
+	LaunchedAt                 time.Time // of its present run: a start renews it
+	Tags                       map[string]string
+}
+
+// Up reports whether the machine runs, or is about to.
+func (i Instance) Up() bool { return i.State == "running" || i.State == "pending" }
+
+// Group returns the name of its Auto Scaling group, or "".
+func (i Instance) Group() string { return i.Tags["aws:autoscaling:groupName"] }
+
+// Instance reads one instance. One that EC2 does not know has the state "unknown".
+func (a *Account) Instance(ctx context.Context, id string) (Instance, error) {
+	instances, err := a.Instances(ctx, []string{id})
+	if instance, known := instances[id]; known || err != nil {
+		return instance, err
+	}
+	return Instance{ID: id, State: "unknown"}, nil
+}
+
+// Instances reads those of the instances that EC2 knows. It asks by filter, because a single
+// unknown ID fails a whole call by ID.
+func (a *Account) Instances(ctx context.Context, ids []string) (map[string]Instance, error) {
+	instances := map[string]Instance{}
+	for batch := range slices.Chunk(ids, 200) {
+		pages := ec2.NewDescribeInstancesPaginator(ec2.NewFromConfig(a.config), &ec2.DescribeInstancesInput{
+			Filters: []types.Filter{{Name: new("instance-id"), Values: batch}},
+		})
+		for pages.HasMorePages() {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return nil, err
+			}
+			for _, reservation := range page.Reservations {
+				for _, instance := range reservation.Instances {
+					instances[aws.ToString(instance.InstanceId)] = instanceOf(instance)
+				}
+			}
+		}
+	}
+	return instances, nil
+}
+
+func instanceOf(from types.Instance) Instance {
+	instance := Instance{
+		ID: aws.ToString(from.InstanceId), VPC: aws.ToString(from.VpcId), Type: string(from.InstanceType),
+		LaunchedAt: aws.ToTime(from.LaunchTime), Tags: map[string]string{},
+	}
+	if from.State != nil {
+		instance.State = string(from.State.Name)
+	}
+	if from.Placement != nil {
+		instance.Zone = aws.ToString(from.Placement.AvailabilityZone)
+	}
+	for _, tag := range from.Tags {
+		instance.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return instance
+}
+
+// MaintenanceWindow returns the start of the instance's next scheduled event, or the zero time.
+// EC2 tells this to every account; the Health API needs a support plan.
+func (a *Account) MaintenanceWindow(ctx context.Context, id string) (time.Time, error) {
+	output, err := ec2.NewFromConfig(a.config).DescribeInstanceStatus(ctx, &ec2.DescribeInstanceStatusInput{
+		InstanceIds: []string{id}, IncludeAllInstances: new(true),
+	})
+	if err != nil {
+		return time.Time{}, err
+	}
+	var start time.Time
+	for _, status := range output.InstanceStatuses {
+		for _, event := range status.Events {
+			description := aws.ToString(event.Description)
+			if !strings.HasPrefix(description, "[Completed]") && !strings.HasPrefix(description, "[Cancel") {
+				start = drain.Earliest(start, aws.ToTime(event.NotBefore))
+			}
+		}
+	}
+	return start, nil
+}
+
+// TagDrained notes on the instance that a drain has finished.
+func (a *Account) TagDrained(ctx context.Context, id string, at time.Time) error {
+	_, err := ec2.NewFromConfig(a.config).CreateTags(ctx, &ec2.CreateTagsInput{
+		Resources: []string{id}, Tags: []types.Tag{{Key: new(drain.TagDrained), Value: new(drain.Stamp(at))}},
+	})
+	return err
+}
+
+// UntagDrained undoes TagDrained.
+func (a *Account) UntagDrained(ctx context.Context, id string) error {
+	_, err := ec2.NewFromConfig(a.config).DeleteTags(ctx, &ec2.DeleteTagsInput{
+		Resources: []string{id}, Tags: []types.Tag{{Key: new(drain.TagDrained)}},
+	})
+	return err
+}

@@ -1,0 +1,154 @@
+package kube
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+const stackLabel = "node-drainer/stack"
+
+// Leases is what the drains of one stack share in one cluster: slots, and the pace of balancer calls.
+type Leases struct {
+	client *Client
+	stack  string
+}
+
+// Leases returns those of the named stack.
+func (c *Client) Leases(stack string) Leases {
+	// The hash keeps apart stacks whose names differ only in case, which a Lease's name cannot show.
+	return Leases{c, fmt.Sprintf("%s-%.3x", strings.ToLower(stack), sha256.Sum256([]byte(stack)))}
+}
+
+// TakeSlot returns the holder's slot, or a free one out of so many, or "" if all are taken.
+func (l Leases) TakeSlot(ctx context.Context, holder string, slots int, until time.Time) (string, error) {
+	var list coordinationv1.LeaseList
+	request := l.client.coordination.Get().Namespace(config.KubernetesGroup).Resource("leases").Param("labelSelector", stackLabel+"="+l.stack)
+	if err := l.client.do(ctx, request, &list); err != nil {
+		return "", err
+	}
+	existing, busy := map[string]*coordinationv1.Lease{}, 0
+	for i := range list.Items {
+		lease := &list.Items[i]
+		existing[lease.Name] = lease
+		if holderOf(lease) == holder {
+			return l.hold(ctx, lease, holder, until)
+		}
+		if holderOf(lease) != "" {
+			busy++
+		}
+	}
+	// In random order, so that drains that arrive together do not all race for the same slot.
+	for _, number := range rand.Perm(slots) {
+		name := fmt.Sprintf("%s-slot-%d", l.stack, number)
+		lease := existing[name]
+		if lease == nil {
+			lease = l.blank(name)
+		}
+		if busy < slots && holderOf(lease) == "" {
+			if slot, err := l.hold(ctx, lease, holder, until); slot != "" || err != nil {
+				return slot, err
+			}
+		}
+	}
+	return "", nil
+}
+
+// KeepSlot extends a slot until the given time; a time in the past frees it. It returns false if
+// another holder has the slot.
+func (l Leases) KeepSlot(ctx context.Context, slot, holder string, until time.Time) (bool, error) {
+	lease, err := l.get(ctx, slot)
+	if err != nil || holderOf(lease) != "" && holderOf(lease) != holder {
+		return false, err
+	}
+	slot, err = l.hold(ctx, lease, holder, until)
+	return slot != "", err
+}
+
+func (l Leases) hold(ctx context.Context, lease *coordinationv1.Lease, holder string, until time.Time) (string, error) {
+	lease.Spec = coordinationv1.LeaseSpec{}
+	if left := time.Until(until); left > 0 {
+		lease.Spec = coordinationv1.LeaseSpec{
+			HolderIdentity: &holder, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(left/time.Second) + 1),
+		}
+	}
+	if won, err := l.put(ctx, lease); !won {
+		return "", err
+	}
+	return lease.Name, nil
+}
+
+// holderOf returns "" for a slot that is free, or whose holder has stopped renewing it.
+func holderOf(lease *coordinationv1.Lease) string {
+	spec := lease.Spec
+	if spec.HolderIdentity == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil ||
+		time.Since(spec.RenewTime.Time) > time.Duration(*spec.LeaseDurationSeconds)*time.Second {
+		return ""
+	}
+	return *spec.HolderIdentity
+}
+
+// BookCalls reserves up to so many calls that can be made by the given time, and returns when each
+// may be made. If there is no room it books none, and returns when there will be.
+func (l Leases) BookCalls(ctx context.Context, pace drain.Pace, calls int, startBy, endBy time.Time) ([]time.Time, time.Time, error) {
+	for range maxConflicts {
+		lease, err := l.get(ctx, l.stack+"-balancer-calls")
+		if err != nil {
+			return nil, time.Time{}, err
+		}
+		var bookedUntil time.Time
+		if lease.Spec.RenewTime != nil {
+			bookedUntil = lease.Spec.RenewTime.Time
+		}
+		now := time.Now()
+		times, _ := pace.Book(bookedUntil, calls, now)
+		if times[0].After(now) && times[0].After(startBy) {
+			return nil, times[0], nil
+		}
+		for calls > 1 && times[calls-1].After(now) && times[calls-1].After(endBy) {
+			calls--
+		}
+		times, bookedUntil = pace.Book(bookedUntil, calls, now)
+		lease.Spec.RenewTime = new(metav1.NewMicroTime(bookedUntil))
+		if won, err := l.put(ctx, lease); won || err != nil {
+			return times, time.Time{}, err
+		}
+	}
+	return nil, time.Now().Add(time.Second), nil
+}
+
+func (l Leases) blank(name string) *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{stackLabel: l.stack}}}
+}
+
+func (l Leases) get(ctx context.Context, name string) (*coordinationv1.Lease, error) {
+	var lease coordinationv1.Lease
+	err := l.client.do(ctx, l.client.coordination.Get().Namespace(config.KubernetesGroup).Resource("leases").Name(name), &lease)
+	if apierrors.IsNotFound(err) {
+		return l.blank(name), nil
+	}
+	return &lease, err
+}
+
+// put reports false, and no error, if another drain wrote the Lease first.
+func (l Leases) put(ctx context.Context, lease *coordinationv1.Lease) (bool, error) {
+	request := l.client.coordination.Post()
+	if lease.ResourceVersion != "" {
+		request = l.client.coordination.Put().Name(lease.Name)
+	}
+	err := l.client.do(ctx, request.Namespace(config.KubernetesGroup).Resource("leases").Body(lease), nil)
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,149 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// ErrNodeGone says that the Node was deleted, or replaced by another of the same name.
+var ErrNodeGone = errors.New("the Node is gone")
+
+const maxConflicts = 8
+
+// Marking is what a drain wants on its Node, besides the cordon. What is there already is left as
+// it is, and is not recorded as ours.
+type Marking struct {
+	Claim        drain.Claim
+	Link         string
+	Exclude      bool
+	Taint        bool
+	OutOfService bool // safe only when the machine is off
+	Targets      map[drain.BalancerID][]int32
+}
+
+// Mark brings the Node up to a marking, with its record, in one patch, or in none if nothing is missing.
+func (c *Client) Mark(ctx context.Context, node *Node, marking Marking) (*Node, error) {
+	for range maxConflicts {
+		patch := marking.patchFor(node)
+		if patch == nil {
+			return node, nil
+		}
+		patched, err := c.patchNode(ctx, node, patch)
+		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return patched, err
+		}
+		fresh, err := c.Node(ctx, node.Name)
+		if err != nil {
+			return nil, err
+		}
+		if fresh == nil || fresh.UID != node.UID {
+			return nil, ErrNodeGone
+		}
+		node = fresh
+	}
+	return nil, fmt.Errorf("others changed node %s %d times while we were marking it", node.Name, maxConflicts)
+}
+
+// Unmark drops the claims of the given executions. With the last claim it undoes all that the marks
+// list. It fails if the Node has changed since it was read: a new drain may have begun.
+func (c *Client) Unmark(ctx context.Context, node *Node, executions []string) error {
+	marks, patch := node.Marks, newNodePatch()
+	marks.Claims = slices.DeleteFunc(slices.Clone(marks.Claims), func(claim drain.Claim) bool {
+		return slices.Contains(executions, claim.Execution)
+	})
+	if len(marks.Claims) > 0 {
+		patch.annotations[drain.AnnotationMarks] = encode(marks)
+	} else {
+		patch.annotations[drain.AnnotationMarks], patch.annotations[drain.AnnotationExecution] = nil, nil
+		patch.labels[drain.LabelDraining] = nil
+		if marks.Excluded {
+			patch.labels[corev1.LabelNodeExcludeBalancers] = nil
+		}
+		if marks.Cordoned {
+			patch.spec["unschedulable"] = nil
+		}
+		patch.spec["taints"] = slices.DeleteFunc(slices.Clone(node.taints), func(taint corev1.Taint) bool {
+			return slices.Contains(marks.Taints, taint.Key)
+		})
+	}
+	_, err := c.patchNode(ctx, node, patch)
+	return err
+}
+
+type nodePatch struct{ labels, annotations, spec map[string]any }
+
+func newNodePatch() *nodePatch {
+	return &nodePatch{map[string]any{}, map[string]any{}, map[string]any{}}
+}
+
+func (m Marking) patchFor(node *Node) *nodePatch {
+	marks, patch := node.Marks, newNodePatch()
+	marks.Version = max(marks.Version, drain.MarksVersion)
+	if !marks.ClaimedBy(m.Claim.Execution) {
+		marks.Claims = append(slices.Clone(marks.Claims), m.Claim)
+		patch.annotations[drain.AnnotationExecution] = m.Link
+	}
+	if node.Labels[drain.LabelDraining] == "" {
+		patch.labels[drain.LabelDraining] = "true"
+	}
+	if !node.Unschedulable {
+		patch.spec["unschedulable"], marks.Cordoned = true, true
+	}
+	if m.Exclude && !node.Excluded() {
+		patch.labels[corev1.LabelNodeExcludeBalancers], marks.Excluded = "true", true
+	}
+	taints := slices.Clone(node.taints)
+	for key, wanted := range map[string]bool{drain.TaintDraining: m.Taint, corev1.TaintNodeOutOfService: m.OutOfService} {
+		if wanted && !node.hasTaint(key) {
+			taints = append(taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.NewTime(time.Now()))})
+			patch.spec["taints"], marks.Taints = taints, union(marks.Taints, []string{key})
+		}
+	}
+	marks.Targets = map[drain.BalancerID][]int32{}
+	maps.Copy(marks.Targets, node.Marks.Targets)
+	for id, ports := range m.Targets {
+		marks.Targets[id] = union(marks.Targets[id], ports)
+	}
+	if record := encode(marks); record != node.annotations[drain.AnnotationMarks] {
+		patch.annotations[drain.AnnotationMarks] = record
+	}
+	if len(patch.labels)+len(patch.annotations)+len(patch.spec) == 0 {
+		return nil
+	}
+	return patch
+}
+
+// patchNode names the version that it read, so that no other writer's taint or mark is lost.
+func (c *Client) patchNode(ctx context.Context, node *Node, patch *nodePatch) (*Node, error) {
+	body := encode(map[string]any{
+		"metadata": map[string]any{"resourceVersion": node.version, "labels": patch.labels, "annotations": patch.annotations},
+		"spec":     patch.spec,
+	})
+	var patched corev1.Node
+	if err := c.do(ctx, c.core.Patch(types.MergePatchType).Resource("nodes").Name(node.Name).Body([]byte(body)), &patched); err != nil {
+		return nil, err
+	}
+	return nodeOf(&patched), nil
+}
+
+func union[T string | int32](a, b []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+// encode is for values made of strings, numbers and times, which always marshal.
+func encode(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}

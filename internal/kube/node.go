@@ -1,0 +1,129 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// nodePage keeps a page of Nodes, with their image lists, to a few megabytes.
+const nodePage = 200
+
+// errNoName guards every use of a node's name: as a field selector, "" means every unscheduled pod.
+var errNoName = errors.New("refusing to act on an empty node name")
+
+// Node is as much of a Node as a drain needs.
+type Node struct {
+	Name, UID, InstanceID, BootID string
+	Ready, Unreachable            bool
+	Unschedulable                 bool
+	Labels                        map[string]string
+	Marks                         drain.Marks
+
+	version     string
+	annotations map[string]string
+	taints      []corev1.Taint
+}
+
+func nodeOf(node *corev1.Node) *Node {
+	n := &Node{
+		Name: node.Name, UID: string(node.UID), InstanceID: drain.InstanceIn(node.Spec.ProviderID),
+		BootID: node.Status.NodeInfo.BootID, Unschedulable: node.Spec.Unschedulable, Labels: node.Labels,
+		version: node.ResourceVersion, annotations: node.Annotations, taints: node.Spec.Taints,
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			n.Ready, n.Unreachable = condition.Status == corev1.ConditionTrue, condition.Status == corev1.ConditionUnknown
+		}
+	}
+	// Marks that someone has garbled count as none: then nothing is undone that might not be ours.
+	if json.Unmarshal([]byte(node.Annotations[drain.AnnotationMarks]), &n.Marks) != nil {
+		n.Marks = drain.Marks{}
+	}
+	return n
+}
+
+// Excluded reports whether the Node has the label that keeps it out of load balancers.
+func (n *Node) Excluded() bool {
+	_, has := n.Labels[corev1.LabelNodeExcludeBalancers]
+	return has
+}
+
+// Karpenters reports whether Karpenter manages the Node, and so drains it itself.
+func (n *Node) Karpenters() bool { return n.Labels[drain.KarpenterKey] != "" }
+
+func (n *Node) hasTaint(key string) bool {
+	return slices.ContainsFunc(n.taints, func(t corev1.Taint) bool { return t.Key == key })
+}
+
+// Node returns the named Node, or nil if there is none.
+func (c *Client) Node(ctx context.Context, name string) (*Node, error) {
+	if name == "" {
+		return nil, errNoName
+	}
+	var node corev1.Node
+	if err := c.do(ctx, c.core.Get().Resource("nodes").Name(name), &node); apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return nodeOf(&node), nil
+}
+
+// FindNode returns the Node whose providerID names the instance, or nil if there is none. No
+// selector reaches providerID, so it reads the Nodes of the same zone and type before it reads all.
+func (c *Client) FindNode(ctx context.Context, instanceID, zone, instanceType string) (*Node, error) {
+	selectors := []string{""}
+	if zone != "" && instanceType != "" {
+		alike := labels.Set{corev1.LabelTopologyZone: zone, corev1.LabelInstanceTypeStable: instanceType}
+		selectors = []string{alike.String(), ""}
+	}
+	for _, selector := range selectors {
+		var found *Node
+		err := c.EachNode(ctx, selector, func(node *Node) bool {
+			// An instance that joined again under another name leaves a stale Node behind.
+			if node.InstanceID != "" && node.InstanceID == instanceID && (found == nil || node.Ready) {
+				found = node
+			}
+			return found == nil || !found.Ready
+		})
+		if found != nil || err != nil {
+			return found, err
+		}
+	}
+	return nil, nil
+}
+
+// EachNode visits the Nodes that a label selector matches, until visit returns false.
+func (c *Client) EachNode(ctx context.Context, selector string, visit func(*Node) bool) error {
+	request := func() *rest.Request { return c.core.Get().Resource("nodes").Param("labelSelector", selector) }
+	_, err := eachPage(ctx, c, request, nodePage, func(page *corev1.NodeList) bool {
+		for i := range page.Items {
+			if !visit(nodeOf(&page.Items[i])) {
+				return false
+			}
+		}
+		return true
+	})
+	return err
+}
+
+// DeleteNode removes this very Node, and no successor of the same name.
+func (c *Client) DeleteNode(ctx context.Context, node *Node) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(types.UID(node.UID))}}
+	err := c.do(ctx, c.core.Delete().Resource("nodes").Name(node.Name).Body(options), nil)
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,91 @@
+package kube
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// criticalPriority is where system-cluster-critical starts. No user's class can reach it.
+const criticalPriority = 2_000_000_000
+
+func podOf(pod *corev1.Pod) drain.Pod {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	// This can be as large as the pod, and no rule reads it.
+	delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
+	p := drain.Pod{
+		Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Labels: pod.Labels, Annotations: pod.Annotations,
+		Mirror:         mirror,
+		Critical:       pod.Spec.Priority != nil && *pod.Spec.Priority >= criticalPriority,
+		Pending:        pod.Status.Phase == corev1.PodPending,
+		Finished:       pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
+		ToleratesTaint: slices.ContainsFunc(pod.Spec.Tolerations, toleratesForEver),
+		Grace:          seconds(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds),
+		CreatedAt:      pod.CreationTimestamp.Time,
+		Finalizers:     pod.Finalizers,
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		p.OwnerKind, p.OwnerName = owner.Kind, owner.Name
+	}
+	if pod.Status.StartTime != nil {
+		p.StartedAt = pod.Status.StartTime.Time
+	}
+	if pod.DeletionTimestamp != nil {
+		p.StopBy = pod.DeletionTimestamp.Time
+		p.StopAskedAt = p.StopBy.Add(-seconds(pod.DeletionGracePeriodSeconds, 0))
+	}
+	p.Ready = slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+	p.CrashLooping = slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+		return s.State.Waiting != nil && s.State.Waiting.Reason == "CrashLoopBackOff"
+	})
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim != nil {
+			p.Claims = append(p.Claims, volume.PersistentVolumeClaim.ClaimName)
+		} else if volume.Ephemeral != nil {
+			p.Claims = append(p.Claims, pod.Name+"-"+volume.Name)
+		}
+	}
+	return p
+}
+
+func toleratesForEver(t corev1.Toleration) bool {
+	return t.TolerationSeconds == nil && (t.Effect == "" || t.Effect == corev1.TaintEffectNoExecute) &&
+		(t.Key == "" || t.Key == drain.TaintDraining) && (t.Operator == corev1.TolerationOpExists || t.Value == "")
+}
+
+// seconds caps at a year, since Kubernetes accepts grace periods that overflow a Duration.
+func seconds(value *int64, otherwise int64) time.Duration {
+	if value != nil {
+		otherwise = *value
+	}
+	return time.Duration(min(otherwise, 365*24*3600)) * time.Second
+}
+
+func budgetOf(budget *policyv1.PodDisruptionBudget) drain.Budget {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	if err != nil {
+		selector = labels.Nothing() // as the API server treats it
+	}
+	policy, status := budget.Spec.UnhealthyPodEvictionPolicy, budget.Status
+	b := drain.Budget{
+		Namespace: budget.Namespace, Name: budget.Name,
+		Selects: func(set map[string]string) bool { return selector.Matches(labels.Set(set)) },
+		Allowed: int(status.DisruptionsAllowed), Healthy: int(status.CurrentHealthy), Desired: int(status.DesiredHealthy),
+		Expected:        int(status.ExpectedPods),
+		Stale:           status.ObservedGeneration < budget.Generation,
+		LetsUnhealthyGo: policy != nil && *policy == policyv1.AlwaysAllow,
+	}
+	if c := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
+		b.Broken = c.Message
+	}
+	return b
+}

@@ -1,0 +1,195 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+const listPage = 250
+
+// View is the pods of one node and the budgets over them: listed once, then kept fresh by a watch.
+// It also knows what we have asked for and the watch has yet to show.
+type View struct {
+	client *Client
+	node   string
+	// Changed gets a value after any change, and when a watch breaks.
+	Changed chan struct{}
+
+	podsVersion, budgetsVersion string
+	watching                    bool
+
+	mu      sync.Mutex
+	pods    map[string]drain.Pod // by UID
+	budgets map[string]drain.Budget
+	asked   map[string]time.Time // by UID
+	// spending holds, by budget, the pods whose eviction its status does not show yet.
+	spending map[string]map[string]bool
+	err      error
+}
+
+// ViewPods lists the pods on a node.
+func (c *Client) ViewPods(ctx context.Context, node string) (*View, error) {
+	if node == "" {
+		return nil, errNoName
+	}
+	v := &View{
+		client: c, node: node, Changed: make(chan struct{}, 1), pods: map[string]drain.Pod{},
+		budgets: map[string]drain.Budget{}, asked: map[string]time.Time{}, spending: map[string]map[string]bool{},
+	}
+	var err error
+	v.podsVersion, err = eachPage(ctx, c, v.podRequest, listPage, func(page *corev1.PodList) bool {
+		for i := range page.Items {
+			v.pods[string(page.Items[i].UID)] = podOf(&page.Items[i])
+		}
+		return true
+	})
+	return v, err
+}
+
+// AddBudgets lists the budgets too. One list of all costs less than one for each namespace.
+func (v *View) AddBudgets(ctx context.Context) error {
+	var err error
+	v.budgetsVersion, err = eachPage(ctx, v.client, v.budgetRequest, 2*listPage, func(page *policyv1.PodDisruptionBudgetList) bool {
+		for i := range page.Items {
+			budget := budgetOf(&page.Items[i])
+			v.budgets[budget.String()] = budget
+		}
+		return true
+	})
+	return err
+}
+
+func (v *View) podRequest() *rest.Request {
+	return v.client.core.Get().Resource("pods").Param("fieldSelector", fields.OneTermEqualSelector("spec.nodeName", v.node).String())
+}
+
+func (v *View) budgetRequest() *rest.Request {
+	return v.client.policy.Get().Resource("poddisruptionbudgets")
+}
+
+// Watch keeps the view fresh until ctx ends. Calls after the first do nothing.
+func (v *View) Watch(ctx context.Context) {
+	if v.watching {
+		return
+	}
+	v.watching = true
+	go v.follow(ctx, v.podRequest(), v.podsVersion)
+	if v.budgetsVersion != "" {
+		go v.follow(ctx, v.budgetRequest(), v.budgetsVersion)
+	}
+}
+
+func (v *View) follow(ctx context.Context, request *rest.Request, version string) {
+	watcher, err := request.Param("watch", "true").Param("resourceVersion", version).MaxRetries(0).Watch(ctx)
+	if err = v.client.explain(err); err == nil {
+		defer watcher.Stop()
+		for event := range watcher.ResultChan() {
+			if event.Type == watch.Error {
+				break
+			}
+			v.change(func() { v.apply(event) })
+		}
+		err = errors.New("cluster " + v.client.cluster + " ended a watch early")
+	}
+	if ctx.Err() == nil {
+		v.change(func() { v.err = err })
+	}
+}
+
+func (v *View) apply(event watch.Event) {
+	switch object := event.Object.(type) {
+	case *corev1.Pod:
+		v.pods[string(object.UID)] = podOf(object)
+		if event.Type == watch.Deleted {
+			delete(v.pods, string(object.UID))
+		}
+	case *policyv1.PodDisruptionBudget:
+		budget := budgetOf(object)
+		v.budgets[budget.String()] = budget
+		for name := range object.Status.DisruptedPods {
+			delete(v.spending[budget.String()], name)
+		}
+		if event.Type == watch.Deleted {
+			delete(v.budgets, budget.String())
+		}
+	}
+}
+
+func (v *View) change(edit func()) {
+	v.mu.Lock()
+	edit()
+	v.mu.Unlock()
+	v.Wake()
+}
+
+// Wake signals Changed, for whoever has other news for the view's reader.
+func (v *View) Wake() {
+	select {
+	case v.Changed <- struct{}{}:
+	default:
+	}
+}
+
+// Err returns why the view is no longer kept fresh, or nil.
+func (v *View) Err() error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.err
+}
+
+// Plan decides on the pods as they are now.
+func (v *View) Plan(rules drain.Rules) drain.Plan {
+	v.mu.Lock()
+	pods, budgets := slices.Collect(maps.Values(v.pods)), slices.Collect(maps.Values(v.budgets))
+	for i, pod := range pods {
+		if at, asked := v.asked[pod.UID]; asked && rules.MachineOff {
+			pods[i].StopAskedAt, pods[i].StopBy = at, at
+		} else if asked && !pod.Terminating() {
+			pods[i].StopAskedAt, pods[i].StopBy = at, at.Add(pod.Grace)
+		}
+	}
+	for i, budget := range budgets {
+		spent := len(v.spending[budget.String()])
+		budgets[i].Allowed, budgets[i].Healthy = budget.Allowed-spent, budget.Healthy-spent
+	}
+	v.mu.Unlock()
+	return drain.Decide(pods, budgets, rules)
+}
+
+// Asking notes a request that is about to be sent, so that the next plan neither repeats it nor
+// spends the same room in its budget.
+func (v *View) Asking(decision drain.Decision, now time.Time) {
+	v.change(func() {
+		v.asked[decision.Pod.UID] = now
+		if decision.Budget != "" {
+			if v.spending[decision.Budget] == nil {
+				v.spending[decision.Budget] = map[string]bool{}
+			}
+			v.spending[decision.Budget][decision.Pod.Name] = true
+		}
+	})
+}
+
+// Answered takes back what Asking noted, as far as the answer calls for.
+func (v *View) Answered(decision drain.Decision, answer Answer) {
+	v.change(func() {
+		if !answer.Accepted {
+			delete(v.spending[decision.Budget], decision.Pod.Name)
+		}
+		if !answer.Accepted && !answer.Gone {
+			delete(v.asked, decision.Pod.UID)
+		}
+	})
+}

@@ -1,0 +1,159 @@
+// Package signin opens the served clusters, each by its own kind of access.
+package signin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/kube"
+)
+
+const (
+	// sessionUse is how soon a rotated kubeconfig is picked up, if the old one still works.
+	sessionUse = 5 * time.Minute
+	// idleLimit is how long connections are trusted: NAT drops them unseen while a function is frozen.
+	idleLimit = time.Minute
+)
+
+// Clusters keeps one session for each cluster, for as long as a function stays warm.
+type Clusters struct {
+	deployment config.Deployment
+	aws        *cloud.Account
+
+	mu       sync.Mutex
+	sessions map[string]session
+}
+
+type session struct {
+	client           *kube.Client
+	useUntil, usedAt time.Time
+}
+
+// New returns the clusters of a deployment.
+func New(deployment config.Deployment, aws *cloud.Account) *Clusters {
+	return &Clusters{deployment: deployment, aws: aws, sessions: map[string]session{}}
+}
+
+// Names lists the clusters that the settings name and, with discovery, all others in EKS.
+func (c *Clusters) Names(ctx context.Context) ([]string, error) {
+	var names []string
+	if c.deployment.DiscoverClusters {
+		var err error
+		if names, err = c.aws.ClusterNames(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, cluster := range c.deployment.Clusters {
+		names = append(names, cluster.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// Open returns a client whose credentials outlast the step that asks for it.
+func (c *Clusters) Open(ctx context.Context, name string) (*kube.Client, error) {
+	now := time.Now().Round(0)
+	c.mu.Lock()
+	current := c.sessions[name]
+	c.mu.Unlock()
+	if !now.Before(current.useUntil) {
+		c.Forget(name)
+		var err error
+		if current, err = c.signIn(ctx, name, now); err != nil {
+			return nil, err
+		}
+	} else if now.Sub(current.usedAt) > idleLimit {
+		current.client.CloseConnections()
+	}
+	current.usedAt = now
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sessions[name] = current
+	return current.client, nil
+}
+
+// Forget makes the next Open start afresh. Call it after an error: a secret may have been rotated.
+func (c *Clusters) Forget(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if old, known := c.sessions[name]; known {
+		old.client.CloseConnections()
+		delete(c.sessions, name)
+	}
+}
+
+// NotLetIn reports whether an error means only that a discovered cluster does not want our service.
+func (c *Clusters) NotLetIn(name string, err error) bool {
+	if cluster, _ := c.deployment.Cluster(name); err == nil || cluster.Access != config.Discovered {
+		return false
+	}
+	failure := drain.FailureOf(err).Name
+	return failure == drain.RoleNotMapped || failure == drain.ClusterMisconfigured
+}
+
+func (c *Clusters) signIn(ctx context.Context, name string, now time.Time) (session, error) {
+	cluster, served := c.deployment.Cluster(name)
+	if !served {
+		return session{}, drain.Fail(drain.ClusterMisconfigured, fmt.Sprintf("this stack does not serve cluster %q", name), "add it to clusters in the settings")
+	}
+	connection, err := c.connection(ctx, cluster)
+	if err != nil {
+		return session{}, err
+	}
+	useUntil := now.Add(sessionUse)
+	if cluster.Access != config.Kubeconfig {
+		token, err := c.aws.Token(ctx, c.deployment.RoleARN, cmp.Or(cluster.ClusterID, name), now)
+		if err != nil {
+			return session{}, err
+		}
+		connection.BearerToken, useUntil = token.Value, token.UseUntil
+	}
+	client, err := kube.New(name, connection, c.signInFix(cluster))
+	if err != nil {
+		return session{}, drain.Fail(drain.ClusterMisconfigured, "cluster "+name+": "+err.Error(), "check its certificates")
+	}
+	return session{client: client, useUntil: useUntil}, nil
+}
+
+func (c *Clusters) connection(ctx context.Context, cluster config.Cluster) (*rest.Config, error) {
+	switch cluster.Access {
+	case config.Kubeconfig:
+		text, err := c.aws.Secret(ctx, cluster.KubeconfigSecret)
+		if err != nil {
+			return nil, err
+		}
+		connection, err := kube.ReadKubeconfig(text)
+		if err != nil {
+			return nil, drain.Fail(drain.ClusterMisconfigured, "the secret "+cluster.KubeconfigSecret+" "+err.Error(),
+				"store a kubeconfig with an embedded token or client certificate (`kubectl config view --minify --flatten`)")
+		}
+		return connection, nil
+	case config.IAMAuthenticator:
+		ca, err := c.aws.Secret(ctx, config.CASecretName(c.deployment.Name, cluster.Name))
+		return &rest.Config{Host: cluster.Endpoint, TLSClientConfig: rest.TLSClientConfig{CAData: ca}}, err
+	default:
+		described, err := c.aws.Cluster(ctx, cluster.Name)
+		return &rest.Config{Host: described.Endpoint, TLSClientConfig: rest.TLSClientConfig{CAData: described.CA}}, err
+	}
+}
+
+func (c *Clusters) signInFix(cluster config.Cluster) string {
+	role := c.deployment.RoleARN
+	switch cluster.Access {
+	case config.Kubeconfig:
+		return "store a kubeconfig with valid credentials in the secret " + cluster.KubeconfigSecret
+	case config.IAMAuthenticator:
+		return "map " + role + " to the group node-drainer in aws-iam-authenticator, and check that its cluster ID is " + cmp.Or(cluster.ClusterID, cluster.Name)
+	default:
+		return "add an access entry or aws-auth mapping for " + role + " with the Kubernetes group node-drainer"
+	}
+}
