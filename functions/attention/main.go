@@ -1,0 +1,42 @@
+// The attention function ends a drain that needs a person, by throwing its cause. When the
+// execution is redriven it passes instead, which a Fail state could never do.
+package main
+
+import (
+	"context"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/step"
+)
+
+func main() {
+	env := function.Init()
+	function.Serve(env, func(ctx context.Context, input step.Input) (*drain.Document, error) {
+		ctx, cancel := context.WithTimeout(ctx, drain.StepLimit)
+		defer cancel()
+		run := step.Open(env, input)
+		d := run.Doc
+		// A Task that is run again may be given its old parameters, so ask for the count as well.
+		execution, err := env.AWS.WithAttempts(8).Execution(ctx, input.ExecutionARN)
+		if err != nil {
+			run.Logger().Warn("cannot read the execution", "error", err)
+		}
+		asksForSomething := d.Request.InstanceID != "" || d.Request.Node != "" || d.Outcome != ""
+		if redrives := max(input.RedriveCount, execution.Redrives); redrives > d.Redrives && asksForSomething {
+			d.Redrive(redrives)
+			d.Route(step.Now())
+			run.Logger().Info(d.Summary)
+			return d, nil
+		}
+		if d.Hook.Held {
+			if held, err := env.AWS.Heartbeat(ctx, cloud.ActionOf(d.Request)); err == nil {
+				d.Hook.Held = held
+			}
+		}
+		cause := d.Cause(env.Drain.HoldFor.Std(), step.Now())
+		run.Logger().Error(cause, "error", d.Failure.Name)
+		return nil, function.Throw(d.Failure.Name, cause)
+	})
+}

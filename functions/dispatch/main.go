@@ -1,0 +1,76 @@
+// The dispatch function starts one named execution for each instance of ours that an event names.
+// It exists because an EventBridge rule cannot name an execution. An error sends the event, after
+// Lambda's retries, to the dead-letter queue.
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/event"
+	"github.com/nodedrainer/node-drainer/internal/function"
+)
+
+// ownershipTimeout keeps a throttled EC2 from using up a spot notice.
+const ownershipTimeout = 3 * time.Second
+
+func main() {
+	env := function.Init()
+	function.Serve(env, func(ctx context.Context, raw json.RawMessage) (any, error) {
+		requests, err := event.Read(raw, env.Region)
+		if err != nil {
+			return nil, drain.Fail(drain.BadInput, err.Error(), "find the event in the dead-letter queue")
+		}
+		// One budget for all of a Health event's instances: those left over are started unread.
+		readCtx, cancel := context.WithTimeout(ctx, ownershipTimeout)
+		defer cancel()
+		for _, request := range requests {
+			log := env.Log.With("instance", request.InstanceID, "trigger", request.Trigger)
+			reason, readErr := whyNotOurs(readCtx, env, request)
+			if readErr != nil {
+				log.Warn("cannot read whose instance this is, so the execution will decide", "error", readErr)
+			} else if reason != "" {
+				log.Info("left alone: " + reason)
+				continue
+			}
+			err = errors.Join(err, start(ctx, env, request))
+		}
+		return nil, err
+	})
+}
+
+func whyNotOurs(ctx context.Context, env *function.Env, request drain.Request) (string, error) {
+	switch {
+	case request.Trigger == drain.Launch && (!env.Launch.Enabled || request.Hook != config.LaunchName(env.Name)),
+		request.Trigger == drain.Termination && request.Hook != env.HookName():
+		return "the hook is another party's", nil
+	case request.Trigger == drain.Launch:
+		return "", nil
+	}
+	instance, err := env.AWS.Instance(ctx, request.InstanceID)
+	if err != nil {
+		return "", err
+	}
+	group, err := env.AWS.Group(ctx, cmp.Or(request.Group, instance.Group()))
+	if err != nil {
+		return "", err
+	}
+	return request.LeftAlone(env.Settings, instance.Tags, group.Name, group.Tags, instance.LaunchedAt, time.Now()), nil
+}
+
+func start(ctx context.Context, env *function.Env, request drain.Request) error {
+	// Lambda's own retry would come a minute later, which is half of a spot notice.
+	aws, name := env.AWS.WithAttempts(20), request.ExecutionName()
+	env.Log.Info("starting an execution", "instance", request.InstanceID, "execution", name)
+	if request.Trigger == drain.Launch {
+		return aws.Start(ctx, config.LaunchName(env.StateMachineARN), name, drain.LaunchDocument{
+			Summary: "asked to hold " + request.InstanceID + " until its Node is Ready", Version: drain.Version, Request: request,
+		})
+	}
+	return aws.Start(ctx, env.StateMachineARN, name, drain.New(request))
+}

@@ -1,0 +1,124 @@
+// The doctor function checks a deployment from where its drains run: the same network, the same
+// identity. It changes nothing.
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nodedrainer/node-drainer/deploy"
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/health"
+	"github.com/nodedrainer/node-drainer/internal/hooks"
+	"github.com/nodedrainer/node-drainer/internal/signin"
+)
+
+func main() {
+	env := function.Init()
+	function.Serve(env, func(ctx context.Context, question health.Question) (health.Report, error) {
+		ctx, cancel := context.WithTimeout(ctx, drain.StepLimit)
+		defer cancel()
+		report := health.Report{Version: config.Version, Settings: env.Settings}
+		if question.Scope == health.SettingsOnly {
+			return report, nil
+		}
+		grants, err := deploy.Grants()
+		if err != nil {
+			return report, err
+		}
+		if question.Scope == health.SignIn {
+			grants = grants[:1]
+		}
+		// No session is kept: one from before a mapping was removed would hide that.
+		clusters := signin.New(env.Deployment, env.AWS)
+		names, err := clusters.Names(ctx)
+		if err != nil {
+			return report, err
+		}
+		checks, letIn := make([][]health.Check, len(names)), make([]string, len(names))
+		var visits sync.WaitGroup
+		for i, name := range names {
+			visits.Go(func() { checks[i], letIn[i] = checkCluster(ctx, clusters, name, grants) })
+		}
+		visits.Wait()
+		report.Checks, report.LetIn = slices.Concat(checks...), slices.DeleteFunc(letIn, func(name string) bool { return name == "" })
+		if question.Scope != health.SignIn {
+			report.Checks = append(report.Checks, checkGroups(ctx, env, report.LetIn)...)
+		}
+		return report, nil
+	})
+}
+
+// checkCluster also returns the cluster's name, if it let us in.
+func checkCluster(ctx context.Context, clusters *signin.Clusters, name string, grants []deploy.Grant) ([]health.Check, string) {
+	defer clusters.Forget(name)
+	subject := "cluster " + name
+	client, err := clusters.Open(ctx, name)
+	var missing []string
+	for i := 0; i < len(grants) && err == nil; i++ {
+		var allowed bool
+		if allowed, err = client.Allowed(ctx, grants[i]); !allowed {
+			missing = append(missing, grants[i].String())
+		}
+	}
+	if clusters.NotLetIn(name, err) {
+		return []health.Check{{Subject: subject, Finding: "has not let our role in, and is left alone"}}, ""
+	} else if err != nil {
+		return []health.Check{failed(subject, err)}, ""
+	}
+	verbs := health.Check{Subject: subject, Finding: fmt.Sprintf("grants all %d verbs", len(grants))}
+	if len(missing) > 0 {
+		verbs.Finding = fmt.Sprintf("%s: does not grant %s", drain.VerbNotGranted, strings.Join(missing, ", "))
+		verbs.Fix = "run `drainctl rbac | kubectl apply -f -`, and check that our identity is in the group node-drainer"
+	}
+	return []health.Check{{Subject: subject, Finding: "is reachable, and sign-in works"}, verbs}, name
+}
+
+func checkGroups(ctx context.Context, env *function.Env, letIn []string) []health.Check {
+	groups, err := env.AWS.Groups(ctx)
+	if err != nil {
+		return []health.Check{failed("Auto Scaling", err)}
+	}
+	var checks []health.Check
+	for _, group := range groups {
+		if hooks.Selects(env.Settings, group, letIn) {
+			checks = append(checks, checkGroup(ctx, env, group.Name))
+		}
+	}
+	if len(checks) == 0 {
+		return []health.Check{{
+			Subject: "Auto Scaling", Finding: "no group is selected, so no scale-in is drained",
+			Fix: "tag the groups kubernetes.io/cluster/NAME, list them in hooks.groups, or set hooks.managedNodeGroups",
+		}}
+	}
+	return checks
+}
+
+func checkGroup(ctx context.Context, env *function.Env, group string) health.Check {
+	subject := "group " + group
+	present, err := env.AWS.Hooks(ctx, group)
+	if err != nil {
+		return failed(subject, err)
+	}
+	for _, wanted := range hooks.Wanted(env.Deployment) {
+		if _, has := present[wanted.Name]; !has {
+			return health.Check{Subject: subject, Finding: "lacks the hook " + wanted.Name, Fix: "the sweep adds it within a minute; if it does not, read `drainctl logs`"}
+		}
+	}
+	hook, has := present[env.HookName()]
+	if !has || hook.Launch {
+		return health.Check{Subject: subject, Finding: "lacks the termination hook " + env.HookName(), Fix: "add it where you manage your hooks, or remove hooks.name from the settings"}
+	}
+	return health.Check{Subject: subject, Finding: fmt.Sprintf("has the hook %s, with a heartbeat timeout of %s", hook.Name, config.Duration(hook.Timeout))}
+}
+
+func failed(subject string, err error) health.Check {
+	failure := drain.FailureOf(cloud.Explain(err))
+	return health.Check{Subject: subject, Finding: string(failure.Name) + ": " + failure.What, Fix: failure.Fix}
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/nodestep"
+	"github.com/nodedrainer/node-drainer/internal/step"
+)
+
+const (
+	mostInFlight = 50
+	// answerWithin is how long into the step an answer may come: the step has yet to report.
+	answerWithin = drain.StepLimit - 2*time.Second
+	// urgentAnswerWithin keeps a slow webhook from using up a pod's grace.
+	urgentAnswerWithin = 3 * time.Second
+	eventWriters       = 4
+)
+
+// batch sends evictions side by side, so that one that is slow or refused holds up no other.
+type batch struct {
+	ctx  context.Context
+	run  *nodestep.Run
+	view *kube.View
+
+	inFlight int
+	sentAny  bool
+	results  chan result
+	// busy holds the budgets with a request in flight. Two at once collide on the budget's status,
+	// and the API server then sleeps half a second before it tries the loser again.
+	busy   map[string]bool
+	pauses map[string]pause // by pod UID
+
+	events     sync.WaitGroup
+	eventSlots chan struct{}
+}
+
+// pause follows a refusal. After a refused eviction, a deletion need not wait for it.
+type pause struct {
+	until         time.Time
+	afterDeletion bool
+}
+
+type result struct {
+	decision drain.Decision
+	answer   kube.Answer
+	err      error
+}
+
+func newBatch(ctx context.Context, run *nodestep.Run, view *kube.View) *batch {
+	return &batch{
+		ctx: ctx, run: run, view: view, results: make(chan result, mostInFlight),
+		busy: map[string]bool{}, pauses: map[string]pause{}, eventSlots: make(chan struct{}, eventWriters),
+	}
+}
+
+func (b *batch) send(decisions drain.Plan, rules drain.Rules) {
+	for _, decision := range decisions {
+		if b.inFlight == mostInFlight || b.busy[decision.Budget] || b.pauses[decision.Pod.UID].afterDeletion {
+			continue
+		}
+		b.inFlight, b.sentAny = b.inFlight+1, true
+		b.busy[decision.Budget] = decision.Budget != ""
+		b.view.Asking(decision, rules.Now)
+		go func() {
+			b.results <- b.ask(decision)
+			b.view.Wake()
+		}()
+	}
+}
+
+func (b *batch) ask(decision drain.Decision) result {
+	answerBy := b.run.StartedAt.Add(answerWithin)
+	request := b.run.Kube.Delete
+	if decision.Verdict == drain.Evict {
+		request = b.run.Kube.Evict
+		// An eviction that is still unanswered when the pod must go gives way to a deletion.
+		soonest := time.Now().Add(urgentAnswerWithin)
+		if decision.Urgent || !decision.ReviewAt.IsZero() && decision.ReviewAt.Before(soonest) {
+			answerBy = drain.Earliest(answerBy, soonest)
+		} else {
+			answerBy = drain.Earliest(answerBy, decision.ReviewAt)
+		}
+	}
+	ctx, cancel := context.WithDeadline(b.ctx, answerBy)
+	defer cancel()
+	answer, err := request(ctx, decision.Pod, decision.GraceSeconds)
+	return result{decision, answer, err}
+}
+
+// collect takes in the answers that have come, and forgets refusals whose pause is over.
+func (b *batch) collect(rules *drain.Rules) error {
+	for uid, pause := range b.pauses {
+		if !rules.Now.Before(pause.until) && rules.Now.Before(b.run.StartedAt.Add(drain.WatchFor)) {
+			delete(b.pauses, uid)
+			delete(rules.Refusals, uid)
+		}
+	}
+	for len(b.results) > 0 {
+		if err := b.take(<-b.results, rules); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *batch) take(r result, rules *drain.Rules) error {
+	pod, deleted := r.decision.Pod, r.decision.Verdict == drain.Delete
+	b.inFlight--
+	delete(b.busy, r.decision.Budget)
+	b.view.Answered(r.decision, r.answer)
+	switch {
+	case r.answer.Accepted:
+		// A pod of a terminated machine was dead already: nothing was forced on it.
+		forced := deleted && !rules.MachineOff
+		b.run.Doc.Asked(pod, forced, *rules)
+		b.events.Go(func() { b.tell(r.decision, forced) })
+	case r.err == nil && !r.answer.Gone:
+		rules.Refusals[pod.UID], b.pauses[pod.UID] = r.answer.Refusal, pause{step.Now().Add(r.answer.RetryAfter), deleted}
+	}
+	return r.err
+}
+
+// wakeAt returns when to decide again if nothing changes before.
+func (b *batch) wakeAt(watchUntil time.Time, plan drain.Plan, now time.Time) time.Time {
+	at := drain.Earliest(b.run.StartedAt.Add(drain.StepLimit), plan.ReviewAt(now))
+	if watchUntil.After(now) {
+		at = drain.Earliest(at, watchUntil)
+	}
+	for _, pause := range b.pauses {
+		if pause.until.After(now) {
+			at = drain.Earliest(at, pause.until)
+		}
+	}
+	return at
+}
+
+// finish waits for what is under way, since Lambda freezes a function once it has answered.
+func (b *batch) finish(rules *drain.Rules) {
+	for b.inFlight > 0 {
+		_ = b.take(<-b.results, rules) // the step is already ending on an earlier error
+	}
+	b.events.Wait()
+}
+
+func (b *batch) tell(decision drain.Decision, forced bool) {
+	b.eventSlots <- struct{}{}
+	defer func() { <-b.eventSlots }()
+	d := b.run.Doc
+	event := kube.Event{Reason: "DrainEvicted", Message: "Evicted from " + d.Node.Name + " for " + string(d.Request.Trigger)}
+	if forced {
+		event = kube.Event{Reason: "DrainForced", Warning: true, Message: "Deleted from " + d.Node.Name + " for " + string(d.Request.Trigger) + " although it " + decision.Reason}
+	}
+	if err := b.run.Kube.TellPod(b.ctx, decision.Pod, event); err != nil {
+		b.run.Logger().Warn("cannot record an Event", "pod", decision.Pod.String(), "error", err)
+	}
+}

@@ -1,0 +1,67 @@
+// The notify function tells people of failed, blocked and forced drains. The state machine calls it
+// for the last two and goes on whatever it answers; an EventBridge rule calls it for the first.
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/sns"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/function"
+)
+
+const sendTimeout = 3 * time.Second
+
+func main() {
+	env := function.Init()
+	function.Serve(env, func(ctx context.Context, in input) (any, error) {
+		message := compose(env.Deployment, in)
+		err := publish(ctx, env, message)
+		if env.Notify.WebhookSecret != "" {
+			err = errors.Join(err, post(ctx, env, message))
+		}
+		return map[string]string{"summary": "sent the notification: " + message.subject}, err
+	})
+}
+
+func publish(ctx context.Context, env *function.Env, m message) error {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	_, err := sns.NewFromConfig(env.AWS.Config()).Publish(ctx, &sns.PublishInput{
+		TopicArn: new(os.Getenv(config.EnvTopic)), Subject: new(m.emailSubject()), Message: new(m.text + "\n\n" + m.link),
+	})
+	return err
+}
+
+// post never lets the URL into an error: it is the secret.
+func post(ctx context.Context, env *function.Env, m message) error {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	address, err := env.AWS.Secret(ctx, env.Notify.WebhookSecret)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSpace(string(address)), bytes.NewReader(m.slack()))
+	if err != nil {
+		return errors.New("the webhook's secret does not hold a URL")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("the webhook could not be reached (timed out: %t)", failed.Timeout())
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("the webhook answered %d", response.StatusCode)
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+// The setup function is behind the stack's custom resources. It checks each EKS cluster before its
+// access entry is made, puts our hooks on at deploy, and takes them off at destroy.
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-lambda-go/cfn"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/function"
+)
+
+// answerMargin is kept back for the answer, without which CloudFormation waits for an hour.
+const answerMargin = 20 * time.Second
+
+func main() {
+	env := function.Init()
+	env.AWS = env.AWS.WithAttempts(10)
+	function.Serve(env, cfn.LambdaWrap(func(ctx context.Context, event cfn.Event) (string, map[string]any, error) {
+		deadline, _ := ctx.Deadline()
+		ctx, cancel := context.WithDeadline(ctx, deadline.Add(-answerMargin))
+		defer cancel()
+		data, err := handle(ctx, env, event)
+		if err != nil {
+			err = drain.FailureOf(cloud.Explain(err))
+		}
+		// The ID never changes: a new one would make CloudFormation delete the old, and so the hooks.
+		return env.Name + "-" + event.LogicalResourceID, data, err
+	}))
+}
+
+func handle(ctx context.Context, env *function.Env, event cfn.Event) (map[string]any, error) {
+	isHooks := event.ResourceType == "Custom::LifecycleHooks"
+	switch {
+	case isHooks && event.RequestType == cfn.RequestDelete:
+		return nil, uninstall(ctx, env)
+	case isHooks:
+		return install(ctx, env, event)
+	case event.RequestType == cfn.RequestDelete:
+		return nil, nil
+	default:
+		return checkCluster(ctx, env, fmt.Sprint(event.ResourceProperties["Cluster"]), event.ResourceProperties["WantsAccessEntry"] == "true")
+	}
+}
+
+func checkCluster(ctx context.Context, env *function.Env, name string, wantsEntry bool) (map[string]any, error) {
+	cluster, err := env.AWS.Cluster(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if wantsEntry && !cluster.AccessEntries {
+		return nil, drain.Fail(drain.ClusterMisconfigured, "the authentication mode of cluster "+name+" is CONFIG_MAP, which allows no access entries",
+			"run `aws eks update-cluster-config --name "+name+" --access-config authenticationMode=API_AND_CONFIG_MAP`, or set "+
+				"`access: aws-auth` for this cluster, deploy again, and add the entry that the output AwsAuthEntry shows to the aws-auth ConfigMap")
+	}
+	return map[string]any{"SecurityGroup": cluster.SecurityGroup}, nil
+}

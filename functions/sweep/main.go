@@ -1,0 +1,69 @@
+// The sweep function runs every minute. It hooks new groups, starts a drain for each instance whose
+// event was lost, and holds the instances of failed drains until their last drain is due.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/hooks"
+)
+
+// waiter is an instance that some hook holds, in a group that has ours.
+type waiter struct {
+	cloud.Action
+	since   time.Time // zero if the group's activities do not tell
+	timeout time.Duration
+}
+
+func main() {
+	env := function.Init()
+	function.Serve(env, func(ctx context.Context, _ json.RawMessage) (any, error) {
+		groups, err := env.AWS.Groups(ctx)
+		if err != nil {
+			return nil, err
+		}
+		// One group's or one cluster's trouble must not cost another its heartbeat.
+		letIn, err := hooks.LetIn(ctx, env.AWS, env.Deployment)
+		var waiters []waiter
+		for _, group := range groups {
+			found, failed := visit(ctx, env, group, letIn)
+			waiters, err = append(waiters, found...), errors.Join(err, failed)
+		}
+		return nil, errors.Join(err, tend(ctx, env, waiters))
+	})
+}
+
+func visit(ctx context.Context, env *function.Env, group cloud.Group, letIn []string) ([]waiter, error) {
+	if cluster, _ := drain.SelectsGroup(env.Settings, group.Name, group.Tags); cluster == "" && !hooks.Selects(env.Settings, group, letIn) {
+		return nil, nil
+	}
+	var present map[string]cloud.Hook
+	var installErr error
+	if hooks.Selects(env.Settings, group, letIn) {
+		present, installErr = hooks.Install(ctx, env.AWS, env.Deployment, group.Name)
+	}
+	ids, err := env.AWS.Waiting(ctx, group)
+	if len(ids) > 0 && present == nil {
+		// A group that is no longer selected may still have the hook, and drains that failed.
+		present, err = env.AWS.Hooks(ctx, group.Name)
+	}
+	hook, hooked := present[env.HookName()]
+	if len(ids) == 0 || !hooked {
+		return nil, errors.Join(installErr, err)
+	}
+	since, err := env.AWS.MovingSince(ctx, group.Name, ids)
+	if err != nil {
+		return nil, errors.Join(installErr, err)
+	}
+	var waiters []waiter
+	for _, id := range ids {
+		waiters = append(waiters, waiter{cloud.Action{Group: group.Name, Hook: hook.Name, InstanceID: id}, since[id], hook.Timeout})
+	}
+	return waiters, installErr
+}

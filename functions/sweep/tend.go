@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/function"
+)
+
+const (
+	longestHook = 48 * time.Hour
+	// secondLook gives an event that is only on its way the time to start its own execution.
+	secondLook = 3 * time.Second
+)
+
+func tend(ctx context.Context, env *function.Env, waiters []waiter) error {
+	var err error
+	for look := 1; len(waiters) > 0; look++ {
+		executions, listErr := env.AWS.Executions(ctx, env.StateMachineARN, "", time.Now().Add(-longestHook))
+		if listErr != nil {
+			return errors.Join(err, listErr)
+		}
+		var unattended []waiter
+		for _, w := range waiters {
+			drains := w.drains(executions)
+			switch {
+			case slices.ContainsFunc(drains, func(e cloud.Execution) bool { return e.Status == cloud.Running }):
+			case len(drains) > 0 && drains[0].Failed():
+				err = errors.Join(err, w.afterFailure(ctx, env, drains[0]))
+			case look == 1:
+				unattended = append(unattended, w)
+			default:
+				err = errors.Join(err, w.start(ctx, env, drain.Termination, time.Now()))
+			}
+		}
+		if waiters = unattended; len(waiters) > 0 {
+			time.Sleep(secondLook)
+		}
+	}
+	return err
+}
+
+// drains returns the executions for this stay on the hook, the one that stopped last first.
+func (w waiter) drains(executions []cloud.Execution) []cloud.Execution {
+	var drains []cloud.Execution
+	for _, execution := range executions {
+		id, kind, _ := drain.ParseExecutionName(execution.Name)
+		if id == w.InstanceID && (kind == drain.Termination || kind == drain.Final) && (execution.Status == cloud.Running || execution.StoppedAt.After(w.since)) {
+			drains = append(drains, execution)
+		}
+	}
+	slices.SortFunc(drains, func(a, b cloud.Execution) int { return b.StoppedAt.Compare(a.StoppedAt) })
+	return drains
+}
+
+func (w waiter) afterFailure(ctx context.Context, env *function.Env, failed cloud.Execution) error {
+	log := env.Log.With("instance", w.InstanceID, "execution", failed.Name)
+	if _, kind, _ := drain.ParseExecutionName(failed.Name); kind == drain.Final {
+		log.Warn("the last drain failed too: releasing the instance undrained")
+		_, err := env.AWS.Complete(ctx, w.Action, drain.ResultContinue)
+		return err
+	}
+	w.since = drain.Earliest(w.since, failed.StartedAt)
+	until := drain.HoldUntil(failed.StoppedAt, env.Drain.HoldFor.Std(), drain.HookLimit(w.since, w.timeout))
+	if !time.Now().Before(until) {
+		return w.start(ctx, env, drain.Final, failed.StoppedAt)
+	}
+	log.Info("holding the instance of a failed drain", "until", until)
+	_, err := env.AWS.Heartbeat(ctx, w.Action)
+	return err
+}
+
+// start heartbeats first, to learn whether it is our hook that holds the instance.
+func (w waiter) start(ctx context.Context, env *function.Env, trigger drain.Trigger, namedAt time.Time) error {
+	if held, err := env.AWS.Heartbeat(ctx, w.Action); !held {
+		return err
+	}
+	request := drain.Request{Trigger: trigger, InstanceID: w.InstanceID, Group: w.Group, Hook: w.Hook, Detail: "sweep", Time: namedAt}
+	name := request.ExecutionName()
+	// Nobody has heartbeated a lost event's hook, so it began no more than one timeout ago.
+	if request.Time = w.since; w.since.IsZero() {
+		request.Time = time.Now().Add(-w.timeout)
+	}
+	env.Log.Info("starting an execution", "instance", w.InstanceID, "execution", name)
+	return env.AWS.Start(ctx, env.StateMachineARN, name, drain.New(request))
+}

@@ -1,0 +1,66 @@
+// Package function is the start-up that every Lambda function shares: settings, AWS clients, JSON
+// logs, metrics, and errors that keep their names.
+package function
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"os"
+
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-lambda-go/lambda/messages"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// Env is what a function has to work with.
+type Env struct {
+	config.Deployment
+	AWS *cloud.Account
+	Log *slog.Logger
+}
+
+// Init reads the function's environment, and exits if that is broken.
+func Init() *Env {
+	log := slog.New(slog.NewJSONHandler(os.Stdout, nil)).With("function", os.Getenv("AWS_LAMBDA_FUNCTION_NAME"), "version", config.Version)
+	slog.SetDefault(log)
+	env := &Env{Log: log}
+	var err error
+	if env.Deployment, err = config.FromEnvironment(os.Getenv); err == nil {
+		env.AWS, err = cloud.Open(context.Background())
+	}
+	if err != nil {
+		log.Error("cannot start", "error", err)
+		os.Exit(1)
+	}
+	return env
+}
+
+// Serve answers invocations until the process ends.
+func Serve[In, Out any](env *Env, handle func(context.Context, In) (Out, error)) {
+	lambda.Start(func(ctx context.Context, payload json.RawMessage) (any, error) {
+		var ping struct{ KeepActive bool }
+		if json.Unmarshal(payload, &ping) == nil && ping.KeepActive {
+			return "active", nil
+		}
+		var input In
+		if err := json.Unmarshal(payload, &input); err != nil {
+			return nil, Throw(drain.BadInput, "the function's input cannot be read: "+err.Error())
+		}
+		output, err := handle(ctx, input)
+		if _, thrown := err.(messages.InvokeResponse_Error); err == nil || thrown {
+			return output, err
+		}
+		failure := drain.FailureOf(cloud.Explain(err))
+		env.Log.Error(failure.Error(), "error", failure.Name)
+		return nil, Throw(failure.Name, failure.Error())
+	})
+}
+
+// Throw returns an error that Lambda reports under the given name, and not as its Go type.
+func Throw(name drain.ErrorName, message string) error {
+	return messages.InvokeResponse_Error{Type: string(name), Message: message}
+}
