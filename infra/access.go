@@ -1,0 +1,94 @@
+package infra
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsec2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awseks"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awssecretsmanager"
+	"github.com/aws/constructs-go/constructs/v10"
+	"github.com/aws/jsii-runtime-go"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+// addClusterAccess lets the functions into each cluster, and returns what it made for that.
+func (d *NodeDrainer) addClusterAccess(own awsiam.IRole) []constructs.IDependable {
+	functions := d.clusterFunctions()
+	d.ClusterRole = own
+	needsRole := d.settings.DiscoverClusters || slices.ContainsFunc(d.settings.Clusters, func(c Cluster) bool { return c.Access != config.Kubeconfig })
+	switch {
+	case own != nil || !needsRole:
+	case d.settings.ClusterRoleARN != "":
+		d.ClusterRole = awsiam.Role_FromRoleArn(d.Construct, new("ClusterRole"), &d.settings.ClusterRoleARN, &awsiam.FromRoleArnOptions{Mutable: new(false)})
+	default:
+		var callers []awsiam.IPrincipal
+		for _, function := range functions {
+			callers = append(callers, function.Role())
+		}
+		d.ClusterRole = awsiam.NewRole(d.Construct, new("ClusterRole"), &awsiam.RoleProps{
+			Description: new("The one identity of node-drainer in Kubernetes. It has no AWS permissions."),
+			AssumedBy:   awsiam.NewCompositePrincipal(callers...),
+		})
+	}
+	for _, function := range functions {
+		allow(function.Role(), d.signInGrants())
+		if d.ClusterRole != nil {
+			function.AddEnvironment(new(config.EnvClusterRole), d.ClusterRole.RoleArn(), nil)
+		}
+	}
+	var made []constructs.IDependable
+	for i, cluster := range d.settings.Clusters {
+		// By name where possible, so that reordering the list replaces nothing.
+		id := "Cluster-" + cluster.Name
+		if isToken(cluster.Name) {
+			id = fmt.Sprint("Cluster", i)
+		}
+		scope := constructs.NewConstruct(d.Construct, &id)
+		if cluster.IsEKS() {
+			d.addEKSAccess(scope, cluster)
+		} else if cluster.CA != "" {
+			d.addCA(scope, cluster)
+		}
+		made = append(made, scope)
+	}
+	return made
+}
+
+func (d *NodeDrainer) addEKSAccess(scope constructs.Construct, cluster Cluster) {
+	wantsEntry := cluster.Access == config.AccessEntry && d.settings.ClusterRoleARN == ""
+	// Checked first, so that a cluster that allows no access entries gets advice and not a bare rollback.
+	check := awscdk.NewCustomResource(scope, new("Check"), &awscdk.CustomResourceProps{
+		ServiceToken: d.functions["setup"].FunctionArn(), ResourceType: new("Custom::ClusterCheck"),
+		Properties: &map[string]any{"Cluster": cluster.Name, "WantsAccessEntry": fmt.Sprint(wantsEntry)},
+	})
+	if wantsEntry {
+		entry := awseks.NewCfnAccessEntry(scope, new("AccessEntry"), &awseks.CfnAccessEntryProps{
+			ClusterName: &cluster.Name, PrincipalArn: d.ClusterRole.RoleArn(), KubernetesGroups: jsii.Strings(config.KubernetesGroup),
+		})
+		entry.Node().AddDependency(check)
+	}
+	if groups := d.settings.Network.SecurityGroups; len(groups) > 0 {
+		letIn(scope, &groups[0])
+	}
+}
+
+// letIn opens the API server of the cluster that was checked in scope to a security group.
+func letIn(scope constructs.Construct, securityGroup *string) awsec2.CfnSecurityGroupIngress {
+	check := scope.Node().FindChild(new("Check"))
+	return awsec2.NewCfnSecurityGroupIngress(scope, new("Ingress"), &awsec2.CfnSecurityGroupIngressProps{
+		GroupId: check.(awscdk.CustomResource).GetAttString(new("SecurityGroup")), SourceSecurityGroupId: securityGroup,
+		IpProtocol: new("tcp"), FromPort: new(443.0), ToPort: new(443.0), Description: new("node-drainer to the API server"),
+	})
+}
+
+func (d *NodeDrainer) addCA(scope constructs.Construct, cluster Cluster) {
+	secret := awssecretsmanager.NewSecret(scope, new("CA"), &awssecretsmanager.SecretProps{
+		SecretName: new(config.CASecretName(d.name, cluster.Name)), SecretStringValue: awscdk.SecretValue_UnsafePlainText(&cluster.CA),
+		Description: new("A public CA certificate, kept here because a function's environment has no room for it"),
+	})
+	suppress(secret, "AwsSolutions-SMG4", "The secret holds a public certificate, which changes only with the settings.", "")
+}

@@ -1,0 +1,126 @@
+// Package infra is the NodeDrainer construct: everything that node-drainer deploys.
+package infra
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslogs"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awssns"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awssqs"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctions"
+	"github.com/aws/constructs-go/constructs/v10"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+// A function's environment holds 4 KB, of which names and ARNs take the rest.
+const maxSettingsSize = 3400
+
+// NodeDrainer drains the Kubernetes nodes of EC2 instances that are about to go.
+type NodeDrainer struct {
+	constructs.Construct
+	// StateMachine runs one execution for each drain.
+	StateMachine awsstepfunctions.IStateMachine
+	// ClusterRole is the one identity that clusters see. It is nil if all are reached by kubeconfig.
+	ClusterRole awsiam.IRole
+	// Topic gets notifications and alarms.
+	Topic awssns.ITopic
+	// DeadLetterQueue keeps the events that could not be read or delivered.
+	DeadLetterQueue awssqs.IQueue
+	// HookedGroups lists the groups that had the hook at deploy, or warns that there were none.
+	HookedGroups *string
+
+	name         string
+	settings     config.Settings
+	settingsJSON string
+	source       source
+	logs         awslogs.ILogGroup
+	functions    map[string]awslambda.Function // by folder under functions/
+}
+
+// NewNodeDrainer adds a drainer to a stack. It compiles the functions, which needs Go on the PATH.
+func NewNodeDrainer(scope constructs.Construct, id string, props *NodeDrainerProps) (*NodeDrainer, error) {
+	d, err := configure(scope, id, props)
+	if err != nil {
+		return nil, err
+	}
+	if d.source, err = compile(d.Construct); err != nil {
+		return nil, err
+	}
+	d.build(props)
+	return d, nil
+}
+
+func configure(scope constructs.Construct, id string, props *NodeDrainerProps) (*NodeDrainer, error) {
+	if props == nil {
+		props = &NodeDrainerProps{}
+	}
+	d := &NodeDrainer{Construct: constructs.NewConstruct(scope, &id), name: props.Name, functions: map[string]awslambda.Function{}}
+	known := d.name
+	if d.name == "" {
+		d.name, known = *awscdk.Aws_STACK_NAME(), *d.stack().StackName()
+	}
+	if !isToken(known) {
+		if err := config.CheckName(known); err != nil {
+			return nil, err
+		}
+	}
+	d.settings = props.settings(d.Construct)
+	if err := d.settings.Validate(); err != nil {
+		return nil, err
+	}
+	// CAs go into secrets, and the network is the stack's business alone.
+	forFunctions := d.settings
+	forFunctions.Clusters, forFunctions.Network = slices.Clone(d.settings.Clusters), config.Network{}
+	for i := range forFunctions.Clusters {
+		forFunctions.Clusters[i].CA = ""
+	}
+	text, err := json.Marshal(forFunctions)
+	if err != nil {
+		return nil, fmt.Errorf("write the settings: %w", err)
+	}
+	if len(text) > maxSettingsSize {
+		return nil, fmt.Errorf("the settings take %d bytes, and a function's environment has room for %d: "+
+			"use names for ARNs, hooks.tag for hooks.groups, or discoverClusters for clusters", len(text), maxSettingsSize)
+	}
+	d.settingsJSON = string(text)
+	return d, nil
+}
+
+func (d *NodeDrainer) build(props *NodeDrainerProps) {
+	d.logs = d.logGroup("FunctionLogs", config.LogGroupName(d.name))
+	d.addTopic()
+	d.addDeadLetterQueue()
+	d.addFunctions()
+	access := d.addClusterAccess(props.ClusterRole)
+	machines := d.addStateMachines()
+	rules := d.addEventRules(machines)
+	hooks := d.addHooks(slices.Concat(access, machines, rules))
+	d.addSweep(hooks)
+	d.addMonitoring()
+}
+
+func (d *NodeDrainer) stack() awscdk.Stack { return awscdk.Stack_Of(d.Construct) }
+
+// arn builds the ARN of something in the stack's own account and region.
+func (d *NodeDrainer) arn(service, resource string) string {
+	stack := d.stack()
+	return fmt.Sprintf("arn:%s:%s:%s:%s:%s", *stack.Partition(), service, *stack.Region(), *stack.Account(), resource)
+}
+
+func (d *NodeDrainer) logGroup(id, name string) awslogs.ILogGroup {
+	group := awslogs.NewLogGroup(d.Construct, &id, &awslogs.LogGroupProps{LogGroupName: &name, RemovalPolicy: awscdk.RemovalPolicy_DESTROY})
+	resourceOf(group).AddPropertyOverride(new("RetentionInDays"), d.settings.LogRetentionDays)
+	return group
+}
+
+func resourceOf(construct constructs.IConstruct) awscdk.CfnResource {
+	return construct.Node().DefaultChild().(awscdk.CfnResource)
+}
+
+func isToken(text string) bool { return *awscdk.Token_IsUnresolved(text) }

@@ -1,0 +1,102 @@
+package infra
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsevents"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awseventstargets"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awssqs"
+	"github.com/aws/constructs-go/constructs/v10"
+	"github.com/aws/jsii-runtime-go"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/event"
+)
+
+const targetsPerRule = 5
+
+func (d *NodeDrainer) addDeadLetterQueue() {
+	d.DeadLetterQueue = awssqs.NewQueue(d.Construct, new("DeadLetters"), &awssqs.QueueProps{
+		RetentionPeriod: awscdk.Duration_Days(new(14.0)), EnforceSSL: new(true), Encryption: awssqs.QueueEncryption_SQS_MANAGED,
+	})
+	suppress(d.DeadLetterQueue, "AwsSolutions-SQS3", "This queue is itself the dead-letter queue.", "")
+}
+
+// addEventRules subscribes to every trigger, the ignored ones too: a group's tag can turn them on.
+func (d *NodeDrainer) addEventRules(machines []constructs.IDependable) []constructs.IDependable {
+	hookTypes, hookNames := []string{event.TypeTerminate}, []string{config.Deployment{Settings: d.settings, Name: d.name}.HookName()}
+	if d.settings.Launch.Enabled {
+		hookTypes, hookNames = append(hookTypes, event.TypeLaunch), append(hookNames, config.LaunchName(d.name))
+	}
+	var rules []constructs.IDependable
+	for _, r := range []struct {
+		id, source, function string
+		types                []string
+		detail               map[string]any
+	}{
+		{"HookEvents", "aws.autoscaling", "dispatch", hookTypes, map[string]any{"LifecycleHookName": hookNames}},
+		{"Notices", "aws.ec2", "dispatch", []string{event.TypeSpot, event.TypeCapacityReservation, event.TypeRebalance}, nil},
+		{"StateChanges", "aws.ec2", "dispatch", []string{event.TypeStateChange}, map[string]any{"state": event.DownStates}},
+		{"Maintenance", "aws.health", "dispatch", []string{event.TypeHealth},
+			map[string]any{"service": []string{"EC2"}, "eventTypeCategory": []string{"scheduledChange"}}},
+		{"FailedDrains", "aws.states", "notify", []string{"Step Functions Execution Status Change"},
+			map[string]any{"stateMachineArn": []string{d.stateMachineARN()}, "status": []string{"FAILED", "TIMED_OUT", "ABORTED"}}},
+	} {
+		pattern := &awsevents.EventPattern{Source: jsii.Strings(r.source), DetailType: jsii.Strings(r.types...)}
+		if r.detail != nil {
+			pattern.Detail = &r.detail
+		}
+		rule := awsevents.NewRule(d.Construct, &r.id, &awsevents.RuleProps{EventPattern: pattern})
+		rule.AddTarget(awseventstargets.NewLambdaFunction(d.functions[r.function], &awseventstargets.LambdaFunctionProps{DeadLetterQueue: d.DeadLetterQueue}))
+		rule.Node().AddDependency(machines...)
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+// addHooks depends on all that a drain needs: the hooks go on last, and at destroy come off first.
+func (d *NodeDrainer) addHooks(needs []constructs.IDependable) awscdk.CustomResource {
+	hooks := awscdk.NewCustomResource(d.Construct, new("Hooks"), &awscdk.CustomResourceProps{
+		ServiceToken: d.functions["setup"].FunctionArn(), ResourceType: new("Custom::LifecycleHooks"),
+		Properties: &map[string]any{"Settings": d.settingsJSON},
+	})
+	hooks.Node().AddDependency(append(needs, d.functions["doctor"])...)
+	d.HookedGroups = hooks.GetAttString(new("Groups"))
+	return hooks
+}
+
+// addSweep makes the sweep, its role included, go before the hooks do, or it would put them back.
+func (d *NodeDrainer) addSweep(hooks awscdk.CustomResource) {
+	every := awscdk.Duration_Minutes(new(drain.SweepPeriod.Minutes()))
+	rule := awsevents.NewRule(d.Construct, new("Sweep"), &awsevents.RuleProps{Schedule: awsevents.Schedule_Rate(every)})
+	for _, name := range []string{"sweep", "restore"} {
+		// The next run is the retry.
+		d.functions[name].ConfigureAsyncInvoke(&awslambda.EventInvokeConfigOptions{RetryAttempts: new(0.0), MaxEventAge: every})
+		rule.AddTarget(awseventstargets.NewLambdaFunction(d.functions[name], nil))
+	}
+	d.functions["sweep"].Node().Scope().Node().AddDependency(hooks)
+	if len(d.settings.Network.Subnets) > 0 {
+		d.keepActive()
+	}
+}
+
+// keepActive calls the functions in the VPC daily: after 14 idle days, a call would fail for minutes.
+func (d *NodeDrainer) keepActive() []awsevents.Rule {
+	var rules []awsevents.Rule
+	for functions := range slices.Chunk(d.clusterFunctions(), targetsPerRule) {
+		rule := awsevents.NewRule(d.Construct, new(fmt.Sprint("KeepActive", len(rules))), &awsevents.RuleProps{
+			Schedule: awsevents.Schedule_Rate(awscdk.Duration_Days(new(1.0))),
+		})
+		for _, function := range functions {
+			rule.AddTarget(awseventstargets.NewLambdaFunction(function, &awseventstargets.LambdaFunctionProps{
+				Event: awsevents.RuleTargetInput_FromObject(map[string]any{"keepActive": true}),
+			}))
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}

@@ -1,0 +1,167 @@
+package infra
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
+	"github.com/aws/jsii-runtime-go"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// With more clusters than this, one statement for each would not fit in a role's policy.
+const mostTagScopedClusters = 10
+
+// grant is one statement of a role's policy.
+type grant struct {
+	actions, resources []string
+	conditions         map[string]any
+	wildcard           wildcard
+}
+
+func when(needed bool, grants []grant) []grant {
+	if !needed {
+		return nil
+	}
+	return grants
+}
+
+func on(resource string, actions ...string) []grant {
+	return []grant{{actions: actions, resources: []string{resource}}}
+}
+
+func describe(actions ...string) []grant {
+	return []grant{{actions: actions, resources: []string{"*"}, wildcard: wildcard{`\*`, "AWS offers no resource-level permission for these read-only list and describe calls."}}}
+}
+
+func (d *NodeDrainer) onLogs() []grant {
+	return []grant{{
+		actions: []string{"logs:CreateLogStream", "logs:PutLogEvents"}, resources: []string{*d.logs.LogGroupArn()},
+	}}
+}
+
+func (d *NodeDrainer) groupARN(name string) string {
+	return d.arn("autoscaling", "autoScalingGroup:*:autoScalingGroupName/"+name)
+}
+
+// onGroups allows an action on the groups of the served clusters: by name if they are listed, and
+// by cluster tag wherever the clusters' names are known at synth.
+func (d *NodeDrainer) onGroups(action string) []grant {
+	var clusters []string
+	for _, cluster := range d.settings.Clusters {
+		clusters = append(clusters, cluster.Name)
+	}
+	// A hook that the user manages may be on a group whose instances alone are tagged.
+	if d.settings.DiscoverClusters || d.settings.Hooks.Name != "" || len(clusters) > mostTagScopedClusters || slices.ContainsFunc(clusters, isToken) {
+		return d.onEveryGroup(action)
+	}
+	scoped := func(resources []string, conditions map[string]any) grant {
+		return grant{[]string{"autoscaling:" + action}, resources, conditions,
+			wildcard{`.*:autoScalingGroup:.*`, "A group's ARN holds an ID that is not known at synth. The statement is narrowed by the group's name or cluster tag."}}
+	}
+	var listed []string
+	for _, name := range d.settings.Hooks.Groups {
+		listed = append(listed, d.groupARN(name))
+	}
+	if len(listed) > 0 {
+		return []grant{scoped(listed, nil)}
+	}
+	var grants []grant
+	everyGroup := []string{d.groupARN("*")}
+	for _, key := range drain.ClusterNameTags {
+		grants = append(grants, scoped(everyGroup, map[string]any{"StringEquals": map[string]any{"autoscaling:ResourceTag/" + key: clusters}}))
+	}
+	for _, name := range clusters {
+		grants = append(grants, scoped(everyGroup, map[string]any{"Null": map[string]any{"autoscaling:ResourceTag/" + drain.ClusterTagPrefix + name: "false"}}))
+	}
+	return grants
+}
+
+func (d *NodeDrainer) onEveryGroup(action string) []grant {
+	return []grant{{
+		actions: []string{"autoscaling:" + action}, resources: []string{d.groupARN("*")},
+		wildcard: wildcard{`.*:autoScalingGroup:.*`, "The groups are found at run time, and no tag that is known at synth marks them all."},
+	}}
+}
+
+func (d *NodeDrainer) onBalancers(targetGroupAction, classicAction string) []grant {
+	why := wildcard{`.*:(targetgroup|loadbalancer)\/\*`, "A balancer that is attached to a group is found at run time, and need have no tag."}
+	return []grant{
+		{actions: []string{"elasticloadbalancing:" + targetGroupAction}, resources: []string{d.arn("elasticloadbalancing", "targetgroup/*")}, wildcard: why},
+		{actions: []string{"elasticloadbalancing:" + classicAction}, resources: []string{d.arn("elasticloadbalancing", "loadbalancer/*")}, wildcard: why},
+	}
+}
+
+func (d *NodeDrainer) onDrainedTag(action string) []grant {
+	return []grant{{
+		actions: []string{action}, resources: []string{d.arn("ec2", "instance/*")},
+		conditions: map[string]any{
+			"ForAllValues:StringEquals": map[string]any{"aws:TagKeys": []string{drain.TagDrained}},
+			"Null":                      map[string]any{"aws:TagKeys": "false"}, // DeleteTags with no key means every tag
+		},
+		wildcard: wildcard{`.*:instance\/\*`, "Instances are not known at synth. The statement is narrowed to one tag key of our own."},
+	}}
+}
+
+func (d *NodeDrainer) onExecutions(action string) []grant {
+	return []grant{{
+		actions: []string{action}, resources: []string{d.arn("states", "execution:"+d.name+":*")},
+		wildcard: wildcard{`.*:execution:.*:\*`, "The executions are those of our own state machine."},
+	}}
+}
+
+func (d *NodeDrainer) onClusters() []grant {
+	if d.settings.DiscoverClusters {
+		return []grant{{
+			actions: []string{"eks:DescribeCluster"}, resources: []string{d.arn("eks", "cluster/*")},
+			wildcard: wildcard{`.*:cluster\/\*`, "With discoverClusters, any cluster of the region may be served."},
+		}}
+	}
+	var grants []grant
+	for _, cluster := range d.settings.Clusters {
+		grants = append(grants, when(cluster.IsEKS(), on(d.arn("eks", "cluster/"+cluster.Name), "eks:DescribeCluster"))...)
+	}
+	return grants
+}
+
+// onSecret allows for the six characters that Secrets Manager adds to a secret's name.
+func (d *NodeDrainer) onSecret(nameOrARN string) []grant {
+	resources := []string{d.arn("secretsmanager", "secret:"+nameOrARN+"-??????")}
+	if strings.HasPrefix(nameOrARN, "arn:") {
+		resources = []string{nameOrARN, nameOrARN + "-??????"}
+	} else if isToken(nameOrARN) {
+		resources = []string{nameOrARN} // a CDK secret's ARN
+	}
+	return when(nameOrARN != "", []grant{{actions: []string{"secretsmanager:GetSecretValue"}, resources: resources}})
+}
+
+// signInGrants is what it takes to reach the served clusters.
+func (d *NodeDrainer) signInGrants() []grant {
+	grants := d.onClusters()
+	if d.ClusterRole != nil {
+		grants = append(grants, on(*d.ClusterRole.RoleArn(), "sts:AssumeRole")...)
+	}
+	for _, cluster := range d.settings.Clusters {
+		grants = append(grants, d.onSecret(cluster.KubeconfigSecret)...)
+		if cluster.CA != "" {
+			name := config.CASecretName(d.name, cluster.Name)
+			grants = append(grants, on(d.arn("secretsmanager", "secret:"+name+"-??????"), "secretsmanager:GetSecretValue")...)
+		}
+	}
+	return grants
+}
+
+func allow(role awsiam.IRole, grants []grant) {
+	for _, g := range grants {
+		props := &awsiam.PolicyStatementProps{Actions: jsii.Strings(g.actions...), Resources: jsii.Strings(g.resources...)}
+		if g.conditions != nil {
+			props.Conditions = &g.conditions
+		}
+		role.AddToPrincipalPolicy(awsiam.NewPolicyStatement(props))
+		if g.wildcard.reason != "" {
+			g.wildcard.explainOn(role)
+		}
+	}
+}

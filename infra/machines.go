@@ -1,0 +1,39 @@
+package infra
+
+import (
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
+	sfn "github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctions"
+	"github.com/aws/constructs-go/constructs/v10"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/statemachine"
+)
+
+// stateMachineARN is built from the name: a reference from a step's role would make a cycle.
+func (d *NodeDrainer) stateMachineARN() string { return d.arn("states", "stateMachine:"+d.name) }
+
+func (d *NodeDrainer) addStateMachines() []constructs.IDependable {
+	logs := &sfn.LogOptions{Level: sfn.LogLevel_ALL, Destination: d.logGroup("StateMachineLogs", "/aws/vendedlogs/states/"+d.name)}
+	add := func(scope constructs.Construct, name string, start sfn.IChainable) sfn.StateMachine {
+		machine := sfn.NewStateMachine(scope, new("StateMachine"), &sfn.StateMachineProps{
+			StateMachineName: &name, DefinitionBody: sfn.DefinitionBody_FromChainable(start), Logs: logs, TracingEnabled: new(true),
+		})
+		wildcard{`\*`, "Step Functions needs log delivery and X-Ray, which have no resource-level permissions."}.explainOn(machine.Role())
+		wildcard{`<.*Function.*\.Arn>:\*`, "The CDK's invoke grant covers the versions of each of our own functions."}.explainOn(machine.Role())
+		return machine
+	}
+
+	steps := map[drain.Step]awslambda.IFunction{}
+	for _, f := range d.functionTable() {
+		steps[f.step] = d.functions[f.name]
+	}
+	scope := constructs.NewConstruct(d.Construct, new("Drain"))
+	d.StateMachine = add(scope, d.name, statemachine.Drain(scope, steps, d.functions["notify"]))
+	if !d.settings.Launch.Enabled {
+		return []constructs.IDependable{d.StateMachine}
+	}
+	scope = constructs.NewConstruct(d.Construct, new("Launch"))
+	launch := add(scope, config.LaunchName(d.name), statemachine.Launch(scope, d.functions["launchcheck"], d.functions["launchcomplete"]))
+	return []constructs.IDependable{d.StateMachine, launch}
+}

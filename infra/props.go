@@ -1,0 +1,82 @@
+package infra
+
+import (
+	"slices"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsautoscaling"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsec2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awseks"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
+	"github.com/aws/constructs-go/constructs/v10"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+// NodeDrainerProps configures a drainer. The typed props add to what Settings holds.
+type NodeDrainerProps struct {
+	// Settings has the keys of drainer.yaml. Start from DefaultSettings or ReadSettings.
+	Settings *Settings
+	// Name names the state machine, the functions and the hook. The default is the stack's name.
+	Name string
+	// Clusters are EKS clusters to serve, by access entry.
+	Clusters []awseks.ICluster
+	// AutoScalingGroups narrows the hook to these groups.
+	AutoScalingGroups []awsautoscaling.IAutoScalingGroup
+	// Vpc is where the functions that talk to a cluster run.
+	Vpc awsec2.IVpc
+	// VpcSubnets selects their subnets. The default is the VPC's private ones.
+	VpcSubnets *awsec2.SubnetSelection
+	// SecurityGroups are theirs in the VPC. The default is a new group.
+	SecurityGroups []awsec2.ISecurityGroup
+	// ClusterRole is a cluster-access role of your own, which you map in each cluster yourself.
+	ClusterRole awsiam.IRole
+}
+
+// Settings has the keys of drainer.yaml.
+type Settings = config.Settings
+
+// Cluster is one item of Settings.Clusters.
+type Cluster = config.Cluster
+
+// Duration is the type of the settings that are lengths of time: Duration(15 * time.Minute).
+type Duration = config.Duration
+
+// DefaultSettings returns the settings of an empty drainer.yaml.
+func DefaultSettings() *Settings { return new(config.Defaults()) }
+
+// ReadSettings reads the content of a drainer.yaml.
+func ReadSettings(file []byte) (*Settings, error) {
+	settings, err := config.Read(file)
+	return &settings, err
+}
+
+func (p *NodeDrainerProps) settings(scope constructs.Construct) Settings {
+	s := config.Defaults()
+	if p.Settings != nil {
+		s = *p.Settings
+	}
+	s.Clusters, s.Hooks.Groups = slices.Clone(s.Clusters), slices.Clone(s.Hooks.Groups)
+	for _, cluster := range p.Clusters {
+		s.Clusters = append(s.Clusters, Cluster{Name: *cluster.ClusterName()})
+	}
+	for _, group := range p.AutoScalingGroups {
+		s.Hooks.Groups = append(s.Hooks.Groups, *group.AutoScalingGroupName())
+	}
+	if p.ClusterRole != nil {
+		s.ClusterRoleARN = *p.ClusterRole.RoleArn()
+	}
+	groups := p.SecurityGroups
+	if p.Vpc != nil {
+		s.Network.Subnets = nil
+		for _, id := range *p.Vpc.SelectSubnets(p.VpcSubnets).SubnetIds {
+			s.Network.Subnets = append(s.Network.Subnets, *id)
+		}
+		if len(groups) == 0 && len(s.Network.SecurityGroups) == 0 {
+			groups = append(groups, awsec2.NewSecurityGroup(scope, new("SecurityGroup"), &awsec2.SecurityGroupProps{Vpc: p.Vpc}))
+		}
+	}
+	for _, group := range groups {
+		s.Network.SecurityGroups = append(slices.Clip(s.Network.SecurityGroups), *group.SecurityGroupId())
+	}
+	return s
+}

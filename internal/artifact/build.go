@@ -1,0 +1,76 @@
+// Package artifact compiles the functions and drainctl with plain go build. The same source and
+// version give the same bytes.
+package artifact
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+const module = "github.com/nodedrainer/node-drainer"
+
+// Source is a copy of this module: a checkout, or its folder in the module cache.
+type Source struct{ Dir, Version string }
+
+// Find returns the copy that the module in the working directory uses.
+func Find() (Source, error) {
+	var source Source
+	// A vendored module has no folder until it is downloaded.
+	for _, args := range [][]string{{"list", "-mod=readonly", "-m", "-json", module}, {"mod", "download", "-json", module}} {
+		output, err := run(exec.Command("go", args...))
+		if err != nil {
+			return source, fmt.Errorf("find the functions' source (run this inside your Go module): %w", err)
+		}
+		if err := json.Unmarshal(output, &source); err != nil {
+			return source, fmt.Errorf("find the functions' source: %w", err)
+		}
+		if source.Dir != "" {
+			break
+		}
+	}
+	if source.Version == "" {
+		source.Version = config.Version
+	}
+	return source, nil
+}
+
+// Functions compiles every function for Lambda, and returns the folder that holds them by name. The
+// folder is kept between runs, which spares the linker.
+func (s Source) Functions() (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		cache = os.TempDir()
+	}
+	dir := filepath.Join(cache, "node-drainer", fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.Dir+"@"+s.Version))))
+	return dir, s.Build("./functions/...", dir+string(filepath.Separator), "linux", "arm64")
+}
+
+// Build compiles inside the module's own folder, so that its go.mod decides the versions, and an
+// importer's go.sum need not know the functions' dependencies.
+func (s Source) Build(packages, output, system, architecture string) error {
+	command := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=lambda.norpc",
+		"-ldflags=-s -w -X "+module+"/internal/config.Version="+s.Version, "-o", output, packages)
+	command.Dir = s.Dir
+	command.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+architecture, "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-mod=readonly")
+	if _, err := run(command); err != nil {
+		return fmt.Errorf("build %s: %w", packages, err)
+	}
+	return nil
+}
+
+func run(command *exec.Cmd) ([]byte, error) {
+	var problems bytes.Buffer
+	command.Stderr = &problems
+	output, err := command.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s", err, bytes.TrimSpace(problems.Bytes()))
+	}
+	return output, nil
+}

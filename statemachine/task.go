@@ -1,0 +1,50 @@
+package statemachine
+
+import (
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
+	sfn "github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctions"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctionstasks"
+	"github.com/aws/constructs-go/constructs/v10"
+	"github.com/aws/jsii-runtime-go"
+)
+
+// lambdaFaults are the errors of a function that did not get to answer.
+var lambdaFaults = *jsii.Strings(
+	"Lambda.ServiceException", "Lambda.AWSLambdaException", "Lambda.SdkClientException",
+	"Lambda.ClientExecutionTimeoutException", "Lambda.Unknown", "Runtime.ExitError", "Sandbox.Timedout", "States.Timeout",
+)
+
+func task(scope constructs.Construct, name string, function awslambda.IFunction, payload sfn.TaskInput, resultPath *string) sfn.TaskStateBase {
+	return awsstepfunctionstasks.NewLambdaInvoke(scope, &name, &awsstepfunctionstasks.LambdaInvokeProps{
+		LambdaFunction: function, Payload: payload, ResultPath: resultPath,
+		PayloadResponseOnly:      new(true), // so that a step's output opens with its summary
+		RetryOnServiceExceptions: new(false),
+		TaskTimeout:              sfn.Timeout_Duration(awscdk.Duration_Seconds(new(40.0))),
+	})
+}
+
+// retryFaults replaces the CDK's default, whose pauses add up to more than a spot notice. No pause
+// here is longer than 4 s. A throttle is waited out for minutes, since it says nothing of the drain.
+func retryFaults(task sfn.TaskStateBase, faults ...*string) {
+	for _, retry := range []struct {
+		errors   *[]*string
+		attempts float64
+	}{
+		{jsii.Strings("Lambda.TooManyRequestsException", "Lambda.ResourceNotReadyException"), 120},
+		{&faults, 8},
+	} {
+		task.AddRetry(&sfn.RetryProps{
+			Errors: retry.errors, MaxAttempts: &retry.attempts, JitterStrategy: sfn.JitterType_FULL,
+			Interval: awscdk.Duration_Seconds(new(1.0)), BackoffRate: new(1.5), MaxDelay: awscdk.Duration_Seconds(new(4.0)),
+		})
+	}
+}
+
+func asksToWait() sfn.Condition {
+	return sfn.Condition_NumberGreaterThan(new("$.waitSeconds"), new(0.0))
+}
+
+func waitAsAsked(scope constructs.Construct) sfn.Wait {
+	return sfn.NewWait(scope, new("Wait"), &sfn.WaitProps{Time: sfn.WaitTime_SecondsPath(new("$.waitSeconds"))})
+}
