@@ -35,7 +35,7 @@ func (s *Stack) put(r, old *Resource) error {
 			MaxAge:  time.Duration(number(p, "MaximumEventAgeInSeconds", int(defaults.MaxAge.Seconds()))) * time.Second,
 		})
 	case "AWS::StepFunctions::StateMachine":
-		if err := s.checkTrust(text(p, "RoleArn"), "states.amazonaws.com"); err != nil {
+		if err := s.checkTrust(text(p, "RoleArn"), "states.amazonaws.com", r.ARN()); err != nil {
 			return err
 		}
 		return cloud.StepFunctions.PutStateMachine(stepfunctions.StateMachine{Name: r.name, ARN: r.ARN(), Role: text(p, "RoleArn"), Definition: definition(r)})
@@ -117,7 +117,7 @@ func (s *Stack) putFunction(r *Resource) error {
 	if encoded, _ := json.Marshal(environment); len(encoded) > maxEnvironmentBytes {
 		return fmt.Errorf("the environment's %d bytes exceed the 4 KB limit", len(encoded))
 	}
-	if err := s.checkTrust(text(p, "Role"), "lambda.amazonaws.com"); err != nil {
+	if err := s.checkTrust(text(p, "Role"), "lambda.amazonaws.com", r.ARN()); err != nil {
 		return err
 	}
 	binary, err := r.template.hostBinary(s.cloud.BinDir, text(p, "Code", "S3Key"))

@@ -63,7 +63,7 @@ func policyForServices(policy string) (iam.Policy, error) {
 }
 
 // checkTrust fails unless the role is one of the stack's, and the service may assume it.
-func (s *Stack) checkTrust(roleARN, service string) error {
+func (s *Stack) checkTrust(roleARN, service, sourceARN string) error {
 	for _, role := range s.resources {
 		if role.Type != "AWS::IAM::Role" || role.ARN() != roleARN {
 			continue
@@ -71,7 +71,7 @@ func (s *Stack) checkTrust(roleARN, service string) error {
 		trust, err := policyForServices(document(role.Properties, "AssumeRolePolicyDocument"))
 		request := iam.Request{
 			Action: "sts:AssumeRole", Resource: roleARN, Principals: []string{service},
-			Context: map[string][]string{"aws:SourceAccount": {s.id.account}},
+			Context: map[string][]string{"aws:SourceAccount": {s.id.account}, "aws:SourceArn": {sourceARN}},
 		}
 		if err != nil || iam.Evaluate(request, trust).Allowed {
 			return err

@@ -1,0 +1,7 @@
+version: "2"
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - misspell
+    - unconvert

@@ -1,0 +1,74 @@
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+SHELL := bash
+.SHELLFLAGS := -eo pipefail -c
+
+# One set of flags for every build, so that all of them share Go's cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false
+
+include tools.mk
+
+# What stands in for AWS must never look for real credentials or call home.
+OFFLINE := AWS_EC2_METADATA_DISABLED=true CDK_DISABLE_CLI_TELEMETRY=true
+# For the deploy targets: make deploy CLUSTER=prod
+CDK_CONTEXT := $(if $(CLUSTER),-c cluster=$(CLUSTER)) $(if $(CONFIG),-c config=$(CONFIG)) $(if $(STACK),-c stack=$(STACK))
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+.PHONY: help demo test lint bench soak docs sandbox deploy diff destroy logs release clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s  %s\n", $$1, $$2 }' Makefile
+
+demo: sandbox ## Watch two drains on the sandbox
+	@$(OFFLINE) bin/sandbox demo
+
+test: sandbox $(TOOLS)/oldest/.installed ## Run the unit, template and end-to-end tests
+	$(OFFLINE) go test ./...
+	cd test && $(OFFLINE) go test -count=1 -timeout=30m ./...
+
+lint: sandbox $(TOOLS)/checks/.installed ## Check the Go code, the templates, the definitions and the workflow
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./... && cd test && go list -f '{{.Dir}}' ./...)); \
+		test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go build ./... && go vet ./... && $(CHECKS)/golangci-lint run ./...
+	cd test && go vet ./... && $(CHECKS)/golangci-lint run --config ../.golangci.yml ./...
+	rm -rf $(TOOLS)/lint
+	$(OFFLINE) npx cdk synth --quiet --no-notices --no-staging -c config=test/every-setting.yaml -o $(TOOLS)/lint
+	$(OFFLINE) go run ./infra/release -template-only -out $(TOOLS)/lint
+	$(OFFLINE) $(CHECKS)/cfn-lint --ignore-checks W3005 --template $(TOOLS)/lint/*.template.json
+	bin/sandbox definition --dir $(TOOLS)/lint/definitions $(TOOLS)/lint | xargs -n 1 test/node_modules/.bin/asl-validator --json-path
+	$(CHECKS)/actionlint
+
+bench: sandbox ## Measure speed, cost, size and scale (ARGS=-help lists the options)
+	cd test && $(OFFLINE) go run ./bench $(ARGS)
+
+soak: sandbox ## Run 500 drains under seeded faults
+	cd test && $(OFFLINE) go test -count=1 -timeout=3h -v ./soak -drains=500 $(ARGS)
+
+docs: sandbox ## Write the generated parts of the docs again
+	cd test && $(OFFLINE) go test -count=1 ./manual -update
+
+sandbox: $(SANDBOX_TOOLS) ## Build bin/sandbox, bin/drainctl and all that they need
+	go build -tags=lambda.norpc -ldflags='-s -w' -o bin/functions/ ./functions/...
+	go build -ldflags='-s -w' -o bin/ ./infra/app ./cmd/drainctl
+	cd test && go build -ldflags='-s -w' -o ../bin/ ./cmd/sandbox
+
+deploy diff: node_modules/.installed
+deploy: ## Deploy to your AWS account: CLUSTER=NAME, or a drainer.yaml
+	npx cdk deploy $(CDK_CONTEXT) $(ARGS)
+
+diff: ## Show what a deploy would change
+	npx cdk diff $(CDK_CONTEXT) $(ARGS)
+
+destroy: node_modules/.installed ## Let running drains end, take the hooks off, and delete the stack
+	npx cdk destroy $(CDK_CONTEXT) $(ARGS)
+
+logs: ## Follow the functions' logs
+	go run ./cmd/drainctl logs --follow $(if $(STACK),--stack $(STACK)) $(ARGS)
+
+release: ## Build the zips, drainctl, the plain template and checksums into dist/
+	rm -rf dist
+	$(OFFLINE) go run ./infra/release -version $(VERSION) -out dist
+
+clean: ## Remove what the other targets installed or built
+	rm -rf $(TOOLS) bin dist cdk.out node_modules test/node_modules

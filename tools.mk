@@ -1,0 +1,34 @@
+# The pinned tools of the sandbox and the checks. They go into an ignored folder.
+TOOLS := .tools
+export PATH := $(CURDIR)/$(TOOLS)/conda/bin:$(PATH)
+CHECKS := $(CURDIR)/$(TOOLS)/checks/bin
+CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+
+PACKAGES_conda := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 nodejs=24
+PACKAGES_oldest := kubernetes-server=1.29.4
+PACKAGES_awscli := awscli=2.36.47
+PACKAGES_checks := golangci-lint=2.12.2 cfn-lint=1.47.1 actionlint=1.7.12
+KWOK := sigs.k8s.io/kwok/cmd/kwok@v0.8.0
+
+SANDBOX_TOOLS := $(TOOLS)/conda/.installed $(TOOLS)/awscli/.installed $(TOOLS)/bin/kwok \
+	node_modules/.installed test/node_modules/.installed
+
+need = @command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2), then run make again" >&2; exit 1; }
+
+$(TOOLS)/%/.installed: tools.mk
+	@test -n "$(CONDA)" || { echo "micromamba, mamba or conda is missing: the sandbox's tools come from conda-forge" >&2; exit 1; }
+	rm -rf $(@D)
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge $(PACKAGES_$*)
+	@touch $@
+
+$(TOOLS)/bin/kwok: tools.mk
+	$(call need,go,Go 1.26 or later)
+	GOBIN=$(CURDIR)/$(@D) go install $(KWOK)
+	@touch $@
+
+node_modules/.installed: package-lock.json
+test/node_modules/.installed: test/package-lock.json | $(TOOLS)/conda/.installed
+node_modules/.installed test/node_modules/.installed:
+	$(call need,npm,Node.js 22 or later)
+	cd $(@D:node_modules=.) && npm ci --no-audit --no-fund --loglevel=error
+	@touch $@
