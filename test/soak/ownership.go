@@ -1,0 +1,92 @@
+package soak
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/test/sandbox/account"
+	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
+)
+
+// checkOwnership counts attempts too, whether or not they had an effect.
+func checkOwnership(r records, complain complain) {
+	for _, entry := range r.Audit {
+		if !isRead(entry) && !r.mayWrite(entry) {
+			complain("%s on %s %s/%s", entry.Verb, entry.Resource, entry.Namespace, entry.Name)
+		}
+	}
+	for _, call := range r.Calls {
+		if other := r.othersIn(call); other != "" {
+			complain("%s on %s", call.Action, other)
+		}
+	}
+	for _, action := range r.Actions {
+		if action.Hook != r.Stack && (action.Ending != "" || len(action.Heartbeats) > 0) {
+			complain("the hook %s was ended or heartbeated", action.Hook)
+		}
+	}
+	for _, target := range r.Targets {
+		if !r.isOurs(target) && target.State != account.Registered {
+			complain("%s was taken out of %s", target.ID, target.Balancer)
+		}
+	}
+	for _, pod := range r.Pods {
+		if pod.Node != r.NodeName && pod.Node != "" && !neverStopped(pod) {
+			complain("pod %s of node %s was stopped", pod.Name, pod.Node)
+		}
+	}
+	checkOthersMarks(r, complain)
+}
+
+func (r records) mayWrite(entry cluster.AuditEntry) bool {
+	switch entry.Resource {
+	case "nodes":
+		return entry.Name == r.NodeName
+	case "pods":
+		return entry.Namespace == r.Stack
+	case "events":
+		return entry.Verb == "create"
+	case "leases":
+		return entry.Namespace == config.KubernetesGroup
+	default:
+		return false
+	}
+}
+
+var instanceID = regexp.MustCompile(`^i-[0-9a-f]+$`)
+
+// othersIn returns what a write names that is not ours, or "".
+func (r records) othersIn(call account.Call) string {
+	if !isWrite(call) {
+		return ""
+	}
+	for name, value := range call.Params {
+		if instanceID.MatchString(value) && value != r.InstanceID || name == "LifecycleHookName" && value != r.Stack ||
+			value == othersGroup || strings.Contains(value, "/"+othersBalancer+"/") {
+			return value
+		}
+	}
+	return ""
+}
+
+func checkOthersMarks(r records, complain complain) {
+	if r.Node == nil {
+		complain("the Node was gone before its marks could be read")
+		return
+	}
+	if r.Node.Labels[othersMark] == "" || r.Node.Annotations[othersMark] == "" {
+		complain("another party's label or annotation is lost")
+	}
+	if r.OthersCordon && !r.Node.Spec.Unschedulable {
+		complain("another party's cordon is lost")
+	}
+	for _, key := range r.OthersTaints {
+		if !slices.ContainsFunc(r.Node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key }) {
+			complain("another party's taint %s is lost", key)
+		}
+	}
+}
