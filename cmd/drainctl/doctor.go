@@ -1,0 +1,43 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrainer/node-drainer/internal/health"
+)
+
+func (c *cli) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the clusters and groups, from the functions' own network and identity",
+		Long: `Check that each cluster is reachable, that sign-in works, that each verb is granted and that each
+group has the hook. The checks run in a deployed function, so they see what a drain would see.`,
+		Args: cobra.NoArgs,
+		RunE: c.onStack(func(ctx context.Context, s *stack, _ []string) error {
+			report, err := s.askDoctor(ctx, health.Everything)
+			if err != nil {
+				return err
+			}
+			var rows [][]string
+			failed := 0
+			for _, check := range report.Checks {
+				if check.Fix == "" {
+					rows = append(rows, []string{"ok", check.Subject, check.Finding})
+					continue
+				}
+				failed++
+				rows = append(rows, []string{"FAIL", check.Subject, check.Finding}, []string{"", "", "fix: " + check.Fix})
+			}
+			c.print(report, func() {
+				c.out.line("%s, version %s", s, report.Version)
+				c.out.table("  ", rows)
+			})
+			if failed > 0 {
+				return badNews("%d of %d checks failed", failed, len(report.Checks))
+			}
+			return nil
+		}),
+	}
+}

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+func (c *cli) drainCommand() *cobra.Command {
+	var terminate, decrement bool
+	command := &cobra.Command{
+		Use:   "drain NODE|INSTANCE",
+		Short: "Drain a node, and follow the drain",
+		Long: `Drain a node, and print each step as it happens. The instance keeps running, cordoned, unless
+--terminate is given. A node's name is looked up through your kubeconfig; an instance ID needs none.
+Interrupting drainctl does not stop the drain.`,
+		Args: cobra.MatchAll(one("one node or instance"), func(*cobra.Command, []string) error {
+			if decrement && !terminate {
+				return errors.New("--decrement needs --terminate")
+			}
+			return nil
+		}),
+		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error {
+			instanceID, err := c.instanceOf(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			var name string
+			if terminate {
+				name, err = c.startByTerminating(ctx, s, instanceID, decrement)
+			} else {
+				name, err = c.startByHand(ctx, s, instanceID)
+			}
+			if err != nil {
+				return err
+			}
+			c.progress().line("following execution %s", name)
+			return c.follow(ctx, s, cloud.ExecutionARN(s.StateMachineARN, name))
+		}),
+	}
+	command.Flags().BoolVar(&terminate, "terminate", false, "have Auto Scaling terminate and replace the instance, once it is drained")
+	command.Flags().BoolVar(&decrement, "decrement", false, "with --terminate: shrink the group, and do not replace the instance")
+	command.Flags().StringVar(&c.cluster, "cluster", "", "the cluster that the node must belong to; also chooses the context")
+	return command
+}
+
+func (c *cli) instanceOf(ctx context.Context, reference string) (string, error) {
+	if drain.IsInstanceID(reference) {
+		return reference, nil
+	}
+	k, err := c.openCluster()
+	if err != nil {
+		return "", fmt.Errorf("%w; an instance ID needs no kubeconfig", err)
+	}
+	node, err := k.find(ctx, reference)
+	if err != nil {
+		return "", fmt.Errorf("%w; an instance ID needs no kubeconfig", err)
+	}
+	if node.InstanceID == "" {
+		return "", fmt.Errorf("the providerID of node %s names no EC2 instance: name a node that runs on EC2", node.Name)
+	}
+	return node.InstanceID, nil
+}
+
+// startByHand gives the input that a person would type into the console, so the same checks apply.
+func (c *cli) startByHand(ctx context.Context, s *stack, instanceID string) (string, error) {
+	name := drain.Request{Trigger: drain.Manual, InstanceID: instanceID, Time: time.Now()}.ExecutionName()
+	input := map[string]string{"instanceId": instanceID}
+	if c.cluster != "" {
+		input["cluster"] = c.cluster
+	}
+	return name, s.aws.Start(ctx, s.StateMachineARN, name, input)
+}
+
+// startByTerminating returns the name of the execution that the hook starts.
+func (c *cli) startByTerminating(ctx context.Context, s *stack, instanceID string, decrement bool) (string, error) {
+	if err := s.readSettings(ctx); err != nil {
+		return "", err
+	}
+	group, err := s.groupThatDrains(ctx, instanceID, c.cluster)
+	if err != nil {
+		return "", err
+	}
+	output, err := autoscaling.NewFromConfig(s.aws.Config()).TerminateInstanceInAutoScalingGroup(ctx,
+		&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &instanceID, ShouldDecrementDesiredCapacity: &decrement})
+	if err != nil {
+		return "", err
+	}
+	// By AWS's clock, which is also the executions'.
+	askedAt := time.Now()
+	if output.Activity != nil {
+		askedAt = aws.ToTime(output.Activity.StartTime)
+	}
+	c.progress().line("group %s is terminating %s: waiting for the hook, which fires after the group's own balancers have drained", group, instanceID)
+	name, err := s.awaitHookDrain(ctx, instanceID, askedAt.Add(-time.Second))
+	if err != nil {
+		c.messages.line("the termination stands: `drainctl show --follow %s` picks its drain up", instanceID)
+	}
+	return name, err
+}
+
+// groupThatDrains returns the instance's group, if a termination would be held for a drain.
+// A termination cannot be taken back, so every doubt is a refusal.
+func (s *stack) groupThatDrains(ctx context.Context, instanceID, wantedCluster string) (string, error) {
+	refuse := func(format string, args ...any) (string, error) {
+		return "", fmt.Errorf("not terminating %s: %s", instanceID, fmt.Sprintf(format, args...))
+	}
+	members, err := s.aws.Memberships(ctx, instanceID)
+	if err != nil {
+		return "", err
+	}
+	member, inGroup := members[instanceID]
+	if !inGroup {
+		return refuse("it is in no Auto Scaling group of %s: check the ID, or drain it without --terminate", s.Region)
+	}
+	if member.State != cloud.InService {
+		return refuse("it is %s, and not in service: see `drainctl show %s`", member.State, instanceID)
+	}
+	hooks, err := s.aws.Hooks(ctx, member.Group)
+	if err != nil {
+		return "", err
+	}
+	if hook, has := hooks[s.HookName()]; !has || hook.Launch {
+		return refuse("group %s lacks the hook %s, so nothing would drain it: run `drainctl doctor`", member.Group, s.HookName())
+	}
+	instance, err := s.aws.Instance(ctx, instanceID)
+	if err != nil {
+		return "", err
+	}
+	group, err := s.aws.Group(ctx, member.Group)
+	if err != nil {
+		return "", err
+	}
+	// A tag that names no action is passed over, here as in the drain.
+	action, _ := drain.Request{Trigger: drain.Termination}.Action(s.Events, instance.Tags, group.Tags)
+	switch cluster, tagged := drain.ServedCluster(s.Settings, instance.Tags, group.Tags); {
+	case cluster == "" && tagged:
+		return refuse("it belongs to a cluster that stack %s does not serve: check --stack", s.Name)
+	case cluster != "" && wantedCluster != "" && cluster != wantedCluster:
+		return refuse("it belongs to cluster %s, not %s", cluster, wantedCluster)
+	case action == config.ActionIgnore || action == config.ActionCordon:
+		return refuse("its action for termination is %s, so its pods would not be moved: drain it without --terminate", action)
+	}
+	return member.Group, nil
+}
+
+// awaitHookDrain has no limit of its own: the group's balancers may take an hour, and the sweep
+// makes up for a lost event.
+func (s *stack) awaitHookDrain(ctx context.Context, instanceID string, since time.Time) (name string, err error) {
+	var leftAt time.Time
+	err = poll(ctx, 2*pollEvery, func() (bool, error) {
+		executions, err := s.executions(ctx, "", since)
+		if err != nil {
+			return false, err
+		}
+		for _, execution := range executions {
+			if id, kind, _ := drain.ParseExecutionName(execution.Name); id == instanceID && kind == drain.Termination && execution.StartedAt.After(since) {
+				name = execution.Name
+				return true, nil
+			}
+		}
+		members, err := s.aws.Memberships(ctx, instanceID)
+		if _, inGroup := members[instanceID]; inGroup || err != nil {
+			return false, err
+		}
+		// The list of executions lags, so a short drain may be over before it shows.
+		if leftAt = drain.Earliest(leftAt, time.Now()); time.Since(leftAt) < pollPatience {
+			return false, nil
+		}
+		return false, badNews("%s has left its group, and no drain started: read `drainctl logs %[1]s`", instanceID)
+	})
+	return name, err
+}

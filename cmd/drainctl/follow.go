@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/aws/smithy-go"
+
+	"github.com/nodedrainer/node-drainer/cmd/drainctl/timeline"
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+const (
+	pollEvery = time.Second
+	// pollPatience outlasts a change of network, and the moment for which a new execution is unknown.
+	pollPatience = 30 * time.Second
+)
+
+// poll calls look until it is done. A fault of AWS or of the network ends that only if it lasts.
+func poll(ctx context.Context, every time.Duration, look func() (done bool, err error)) error {
+	for workedAt := time.Now(); ; {
+		done, err := look()
+		switch {
+		case err == nil && done:
+			return nil
+		case err == nil:
+			workedAt = time.Now()
+		case !mayPass(err) || time.Since(workedAt) > pollPatience:
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(every):
+		}
+	}
+}
+
+func mayPass(err error) bool {
+	_, isCall := errors.AsType[*smithy.OperationError](err)
+	return isCall && errorCode(err) != "ResourceNotFoundException" && drain.FailureOf(cloud.Explain(err)).Name == drain.ServiceUnavailable
+}
+
+// follow prints each step's summary until the execution ends, and then how it ended.
+func (c *cli) follow(ctx context.Context, s *stack, arn string) error {
+	var story timeline.Timeline
+	var execution cloud.Execution
+	var said string
+	err := poll(ctx, pollEvery, func() (bool, error) {
+		visits, err := s.catchUp(ctx, arn, &story)
+		for _, visit := range visits {
+			if visit.Summary != said {
+				c.progress().line("%s  %-14s  %s", clock(visit.EndedAt), visit.Step, visit.Summary)
+			}
+			said = visit.Summary
+		}
+		if err != nil || !story.Ended {
+			return false, err
+		}
+		// Just after a redrive, the history may still end with the failure.
+		execution, err = s.aws.Execution(ctx, arn)
+		return execution.Status != cloud.Running, err
+	})
+	if err != nil {
+		c.messages.line("the drain goes on without drainctl: `drainctl show --follow %s` picks it up", arn)
+		return err
+	}
+	r := s.reportOf(execution, &story)
+	c.print(r, func() { c.out.ending(r) })
+	return verdictOn(r)
+}
+
+// verdictOn is nil only if nothing is left on the instance, so that a script can rely on it.
+func verdictOn(r report) error {
+	switch {
+	case r.Error == string(drain.BadInput):
+		return badNews("the stack refused the request, and touched nothing")
+	case r.Failed():
+		return badNews("the drain did not finish: once its cause is fixed, run `drainctl retry %s`", r.Name)
+	case r.Receipt == nil:
+		return badNews("the execution ended without a receipt")
+	case r.Receipt.Outcome == drain.Drained || r.Receipt.Outcome == drain.NoNode || r.Receipt.Outcome == drain.Gone:
+		return nil
+	default:
+		return badNews("the node is not drained: the outcome is %s", r.Receipt.Outcome)
+	}
+}

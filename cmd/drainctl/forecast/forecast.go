@@ -1,0 +1,148 @@
+// Package forecast foresees a drain by rehearsing it. Every verdict comes from drain.Decide, so a
+// forecast cannot differ from a drain in its rules, only in what the cluster does meanwhile.
+package forecast
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// Forecast is what a drain of one node would do.
+type Forecast struct {
+	// Goes is in the order of leaving.
+	Goes    []Move    `json:"goes"`
+	Stays   []Finding `json:"stays"`
+	Blocked []Finding `json:"blocked"`
+	Paces   []Pace    `json:"paces"`
+	Spot    Spot      `json:"spot"`
+}
+
+// Move is one pod's eviction.
+type Move struct {
+	Pod string `json:"pod"`
+	// Round counts from 1. The pods of a round go together. It is 0 for a pod that is stopping already.
+	Round        int    `json:"round"`
+	Tier         int    `json:"tier"`
+	DaemonSet    bool   `json:"daemonSet,omitempty"`
+	GraceSeconds int    `json:"graceSeconds"`
+	Budget       string `json:"budget,omitempty"`
+	Note         string `json:"note,omitempty"`
+}
+
+// Finding is a pod that does not simply go.
+type Finding struct {
+	Pod    string `json:"pod"`
+	Reason string `json:"reason"`
+	Help   string `json:"help,omitempty"`
+}
+
+// Pace is a budget that lets its pods go, but not all at once.
+type Pace struct {
+	Budget  string `json:"budget"`
+	Pods    int    `json:"pods"`
+	AtATime int    `json:"atATime"`
+}
+
+// Of foresees a drain that starts now. unreachable says that the node's kubelet does not report.
+func Of(pods []drain.Pod, budgets []drain.Budget, settings config.Settings, unreachable bool, now time.Time) Forecast {
+	budgets = slices.DeleteFunc(slices.Clone(budgets), func(budget drain.Budget) bool {
+		return !slices.ContainsFunc(pods, func(pod drain.Pod) bool { return pod.Namespace == budget.Namespace && budget.Selects(pod.Labels) })
+	})
+	// The balancers' lead time puts off every pod and the timeout alike, so it changes no verdict.
+	settings.LoadBalancers.LeadTime = 0
+	rulesFor := func(request drain.Request) drain.Rules {
+		d := drain.New(request)
+		d.Node.CordonedAt = now
+		if d.Queues() {
+			d.TakeTurn(settings, now)
+		}
+		return d.Rules(settings, request.Deadline, unreachable, now)
+	}
+	f := Forecast{Goes: []Move{}, Stays: []Finding{}, Blocked: []Finding{}, Paces: []Pace{}}
+	f.follow(rehearse(pods, budgets, rulesFor(drain.Request{Trigger: drain.Manual})))
+	f.findPaces(budgets)
+	f.Spot = spotOf(pods, budgets, rulesFor(drain.Request{Trigger: drain.Spot, Deadline: now.Add(drain.SpotNotice)}))
+	return f
+}
+
+func (f *Forecast) follow(r *rehearsal) {
+	start := r.decide()
+	for _, decision := range start.With(drain.Stay, drain.GivenUp) {
+		f.Stays = append(f.Stays, findingOf(decision))
+	}
+	for _, decision := range start.With(drain.Leaving) {
+		f.Goes = append(f.Goes, moveOf(decision, 0, decision.Reason))
+	}
+	notes, round := map[string]string{}, 0
+	for {
+		plan := r.decide()
+		blocked := plan.With(drain.Blocked)
+		for _, decision := range blocked {
+			if !decision.ReviewAt.IsZero() {
+				notes[decision.Pod.UID] = decision.Reason + ", until " + drain.Stamp(decision.ReviewAt) + " at the latest"
+			}
+		}
+		switch evicted := plan.With(drain.Evict); {
+		case len(evicted) > 0:
+			round++
+			for _, decision := range evicted {
+				f.Goes = append(f.Goes, moveOf(decision, round, f.noteOn(decision.Pod, notes)))
+				r.stop(decision)
+			}
+		case r.pass(plan, r.rules.TimeoutAt):
+		case len(blocked) == 0:
+			return
+		default:
+			// Go on as if they were freed, to find what would block the later tiers too.
+			for _, decision := range blocked {
+				f.Blocked = append(f.Blocked, findingOf(decision))
+				r.remove(decision.Pod)
+			}
+		}
+	}
+}
+
+func (f *Forecast) noteOn(pod drain.Pod, notes map[string]string) string {
+	switch {
+	case notes[pod.UID] != "":
+		return notes[pod.UID]
+	case len(f.Blocked) > 0:
+		return "goes only after " + f.Blocked[0].Pod + ", which is blocked"
+	case pod.OwnerKind == "":
+		return "has no controller, so nothing replaces it"
+	default:
+		return ""
+	}
+}
+
+func (f *Forecast) findPaces(budgets []drain.Budget) {
+	for _, budget := range budgets {
+		pace, byTier := Pace{Budget: budget.String(), AtATime: budget.Allowed}, map[int]int{}
+		paced := false
+		for _, move := range f.Goes {
+			if move.Budget == pace.Budget {
+				pace.Pods++
+				byTier[move.Tier]++
+				paced = paced || byTier[move.Tier] > budget.Allowed
+			}
+		}
+		if paced {
+			f.Paces = append(f.Paces, pace)
+		}
+	}
+}
+
+func moveOf(decision drain.Decision, round int, note string) Move {
+	pod := decision.Pod
+	return Move{
+		Pod: pod.String(), Round: round, Tier: pod.Order(), DaemonSet: pod.OwnerKind == "DaemonSet",
+		GraceSeconds: int(pod.Grace / time.Second), Budget: decision.Budget, Note: note,
+	}
+}
+
+func findingOf(decision drain.Decision) Finding {
+	return Finding{decision.Pod.String(), decision.Reason, decision.Help}
+}

@@ -1,0 +1,73 @@
+package forecast
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// Fit says whether a drain fits a spot notice: no budget or hold is overridden, and each pod has
+// all of its grace period.
+type Fit string
+
+// The fits.
+const (
+	Fits        Fit = "yes"      // even if every pod takes its whole grace period
+	FitsIfQuick Fit = "if-quick" // only if pods exit, and are replaced, sooner than that
+	DoesNotFit  Fit = "no"       // however fast the pods are
+)
+
+// Spot is what a spot notice would do.
+type Spot struct {
+	Fits Fit `json:"fits"`
+	// Hurried lists the pods that keep it from fitting.
+	Hurried []Finding `json:"hurried,omitempty"`
+}
+
+// spotOf rehearses with the fastest pods and with the slowest, since nothing tells how fast they are.
+func spotOf(pods []drain.Pod, budgets []drain.Budget, rules drain.Rules) Spot {
+	if found := hurried(rehearse(pods, budgets, rules)); len(found) > 0 {
+		return Spot{DoesNotFit, found}
+	}
+	slowly := rehearse(pods, budgets, rules)
+	slowly.slow = true
+	if found := hurried(slowly); len(found) > 0 {
+		return Spot{FitsIfQuick, found}
+	}
+	return Spot{Fits: Fits}
+}
+
+func hurried(r *rehearsal) []Finding {
+	var found []Finding
+	for {
+		plan := r.decide()
+		going := plan.With(drain.Evict, drain.Delete)
+		for _, decision := range going {
+			if harm := harmOf(decision, r.rules); harm != "" {
+				found = append(found, Finding{Pod: decision.Pod.String(), Reason: harm})
+			}
+			r.stop(decision)
+		}
+		if len(going) == 0 && !r.pass(plan, r.rules.Deadline) {
+			return found
+		}
+	}
+}
+
+func harmOf(decision drain.Decision, rules drain.Rules) string {
+	// An overridden hold leaves no trace in a decision, so ask what would be said with no deadline.
+	rules.Deadline, rules.LastTier = time.Time{}, true
+	unhurried := drain.Decide([]drain.Pod{decision.Pod}, nil, rules)[0]
+	switch {
+	case decision.Verdict == drain.Delete:
+		return "is deleted although it " + decision.Reason
+	case unhurried.Verdict == drain.Blocked:
+		return "is evicted although it " + unhurried.Reason
+	case decision.GraceSeconds != nil:
+		return fmt.Sprintf("gets %ds of its grace period of %s", *decision.GraceSeconds, config.Duration(decision.Pod.Grace))
+	default:
+		return ""
+	}
+}

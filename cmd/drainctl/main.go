@@ -1,0 +1,138 @@
+// Command drainctl is the operator's command line: it checks a deployment, foresees drains, starts
+// them, and tends those that have failed.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrainer/node-drainer/deploy"
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+// cli holds the flags that commands share, and where they print.
+type cli struct {
+	stackName, region, profile       string
+	kubeconfig, kubeContext, cluster string
+	format                           format
+	out, messages                    *printer
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	c := &cli{format: asText, out: &printer{to: os.Stdout}, messages: &printer{to: os.Stderr}}
+	code := c.run(ctx)
+	stop()
+	os.Exit(code)
+}
+
+func (c *cli) run(ctx context.Context) int {
+	root := c.rootCommand()
+	// Whatever goes wrong before a command's own code runs is a mistake in the command line.
+	var understood bool
+	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		err = c.out.err
+	}
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil {
+		return exitInterrupted
+	}
+	code := exitTrouble
+	if exit, coded := errors.AsType[exitError](err); coded {
+		code = exit.code
+	} else if !understood {
+		code, err = exitUsage, errors.New(strings.Join(strings.Fields(err.Error()), " "))
+	}
+	c.messages.line("drainctl: %v", err)
+	if code == exitUsage {
+		c.messages.line("See `%s --help`.", command.CommandPath())
+	}
+	return code
+}
+
+func (c *cli) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "drainctl",
+		Short: "Check, foresee, start and tend the drains of a node-drainer stack",
+		Long: `Check, foresee, start and tend the drains of a node-drainer stack.
+
+Exit codes: 0 all is well; 1 a check failed, or a drain is blocked or did not drain;
+2 the command line is wrong; 3 the command could not do its work; 130 interrupted.`,
+		Version: version(), SilenceErrors: true, SilenceUsage: true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&c.stackName, "stack", "", "the stack's name (default: the one in "+envStateMachine+", or "+defaultStack+")")
+	flags.StringVar(&c.region, "region", "", "AWS region")
+	flags.StringVar(&c.profile, "profile", "", "AWS profile")
+	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig file, for plan and drain NODE")
+	flags.StringVar(&c.kubeContext, "context", "", "kubeconfig context, for plan and drain NODE")
+	flags.VarP(&c.format, "output", "o", "text or json")
+	root.AddCommand(
+		c.doctorCommand(), c.planCommand(), c.drainCommand(), c.listCommand(), c.showCommand(),
+		c.retryCommand(), c.releaseCommand(), c.logsCommand(), c.rbacCommand(), c.versionCommand(),
+	)
+	return root
+}
+
+// oneOrAll accepts one argument, or the flag --all in its place.
+func oneOrAll(what string, all *bool) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if *all && len(args) == 0 || !*all && one(what)(command, args) == nil {
+			return nil
+		}
+		return fmt.Errorf("%s takes %s, or --all", command.Name(), what)
+	}
+}
+
+// one accepts one argument that is not empty, as an unset shell variable would be.
+func one(what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) != 1 || args[0] == "" {
+			return fmt.Errorf("%s takes %s", command.Name(), what)
+		}
+		return nil
+	}
+}
+
+func (c *cli) rbacCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "rbac", Short: "Print the RBAC manifest that each served cluster needs",
+		Example: "  drainctl rbac | kubectl apply -f -", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if c.format == asJSON {
+				return misuse("the manifest is YAML: leave out -o json")
+			}
+			c.out.write(deploy.RBAC)
+			return nil
+		},
+	}
+}
+
+func (c *cli) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print drainctl's version", Args: cobra.NoArgs,
+		Run: func(*cobra.Command, []string) {
+			c.print(map[string]string{"version": version()}, func() { c.out.line("%s", version()) })
+		},
+	}
+}
+
+// version falls back on the module's, because `go install` passes nothing to the linker.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && config.Version == "dev" && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return config.Version
+}

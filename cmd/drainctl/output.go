@@ -1,0 +1,138 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// format is the value of -o.
+type format string
+
+const (
+	asText format = "text"
+	asJSON format = "json"
+)
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(text string) error {
+	if *f = format(strings.ToLower(text)); *f != asText && *f != asJSON {
+		return errors.New("choose text or json")
+	}
+	return nil
+}
+
+// print gives a command's result, as JSON or by calling text.
+func (c *cli) print(result any, text func()) {
+	if c.format == asJSON {
+		c.out.json(result, "  ")
+		return
+	}
+	text()
+}
+
+// progress is where to say what happens meanwhile, without spoiling JSON.
+func (c *cli) progress() *printer {
+	if c.format == asJSON {
+		return c.messages
+	}
+	return c.out
+}
+
+// printer is the only way to the terminal, so that no name or message from outside can steer it.
+// It keeps the first error.
+type printer struct {
+	to  io.Writer
+	err error
+}
+
+// write prints text of our own, as it is.
+func (p *printer) write(text string) {
+	if p.err == nil {
+		_, p.err = io.WriteString(p.to, text)
+	}
+}
+
+func (p *printer) line(format string, args ...any) {
+	p.write(strings.TrimRight(drain.Plain(fmt.Sprintf(format, args...), math.MaxInt), " ") + "\n")
+}
+
+func (p *printer) table(indent string, rows [][]string) {
+	widths := map[int]int{}
+	for _, row := range rows {
+		for column, cell := range row {
+			widths[column] = max(widths[column], utf8.RuneCountInString(cell))
+		}
+	}
+	for _, row := range rows {
+		var text strings.Builder
+		for column, cell := range row {
+			fmt.Fprintf(&text, "%-*s  ", widths[column], cell)
+		}
+		p.line("%s%s", indent, text.String())
+	}
+}
+
+// section prints a titled table, unless it is empty.
+func (p *printer) section(title string, rows [][]string) {
+	if len(rows) > 0 {
+		p.write("\n")
+		p.line("%s", title)
+		p.table("  ", rows)
+	}
+}
+
+// json escapes what drain.Plain would blank, so that a script loses nothing.
+func (p *printer) json(value any, indent string) {
+	var encoded, safe strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		p.err = err
+		return
+	}
+	for _, r := range encoded.String() {
+		if r == '\n' || unicode.IsPrint(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	p.write(safe.String())
+}
+
+// rowsOf makes a table's rows from a list.
+func rowsOf[T any](items []T, row func(T) []string) [][]string {
+	var rows [][]string
+	for _, item := range items {
+		rows = append(rows, row(item))
+	}
+	return rows
+}
+
+func oneCell(text string) []string { return []string{text} }
+
+// clock is in UTC, as are the times in summaries and causes.
+func clock(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
+
+func span(d time.Duration) string {
+	if d < 10*time.Second {
+		return fmt.Sprintf("%.1fs", max(d, 0).Seconds())
+	}
+	return config.Duration(d.Round(time.Second)).String()
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/nodedrainer/node-drainer/cmd/drainctl/forecast"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+var afterTimeout = map[config.OnTimeout]string{
+	config.Fail:    "the drain would fail, and wait for a retry",
+	config.Force:   "they would be deleted",
+	config.Abandon: "the drain would be abandoned",
+}
+
+var spotTitles = map[forecast.Fit]string{
+	forecast.Fits:        "Fits a spot notice, even if each pod takes its whole grace period.",
+	forecast.FitsIfQuick: "Fits a spot notice only if pods exit and are replaced quickly. If each takes its whole grace period:",
+	forecast.DoesNotFit:  "Does not fit a spot notice:",
+}
+
+func (p *printer) nodePlan(plan nodePlan, context string, settings config.Settings) {
+	if plan.Forecast == nil {
+		p.line("node %s of context %s is left alone: %s", plan.Node, context, plan.LeftAlone)
+		return
+	}
+	p.line("node %s (%s) of context %s: %s to move, %d blocked, %d to stay", plan.Node, plan.InstanceID, context,
+		drain.Count(len(plan.Goes), "pod"), len(plan.Blocked), len(plan.Stays))
+	if len(plan.Goes) > 0 {
+		p.section("Goes, in this order:", append([][]string{{"ROUND", "TIER", "POD", "GRACE", "NOTE"}}, rowsOf(plan.Goes, moveRow)...))
+	}
+	p.section("Slows the drain, and does not block it while replacements start:", rowsOf(plan.Paces, func(pace forecast.Pace) []string {
+		return oneCell(fmt.Sprintf("budget %s paces %s, %d at a time", pace.Budget, drain.Count(pace.Pods, "pod"), pace.AtATime))
+	}))
+	p.section("Stays:", findingRows(plan.Stays))
+	p.section(fmt.Sprintf("Blocked. After %s %s:", settings.Drain.Timeout, afterTimeout[settings.Drain.OnTimeout]), findingRows(plan.Blocked))
+	p.write("\n")
+	p.line("%s", spotTitles[plan.Spot.Fits])
+	p.table("  ", findingRows(plan.Spot.Hurried))
+	for _, trigger := range []drain.Trigger{drain.Termination, drain.Spot} {
+		if action := settings.Events.Actions()[string(trigger)]; action != config.ActionDrain {
+			p.line("This plan does not hold for the trigger %s, whose action is %s.", trigger, action)
+		}
+	}
+}
+
+func moveRow(move forecast.Move) []string {
+	tier := strconv.Itoa(move.Tier)
+	if move.DaemonSet {
+		tier = "last/" + tier
+	}
+	return []string{strconv.Itoa(move.Round), tier, move.Pod, strconv.Itoa(move.GraceSeconds) + "s", move.Note}
+}
+
+func findingRows(findings []forecast.Finding) [][]string {
+	var rows [][]string
+	for _, finding := range findings {
+		rows = append(rows, []string{finding.Pod, finding.Reason})
+		if finding.Help != "" {
+			rows = append(rows, []string{"", "help: " + finding.Help})
+		}
+	}
+	return rows
+}
+
+func (p *printer) clusterPlan(plans []nodePlan, context string) {
+	p.line("context %s has %s", context, drain.Count(len(plans), "node"))
+	p.table("  ", append([][]string{{"NODE", "DRAIN", "PODS", "FITS SPOT"}}, rowsOf(plans, func(plan nodePlan) []string {
+		verdict := "free"
+		switch {
+		case plan.Forecast == nil:
+			return []string{plan.Node, "left alone"}
+		case plan.blocked():
+			verdict = "BLOCKED"
+		case len(plan.Paces) > 0:
+			verdict = "paced"
+		}
+		return []string{plan.Node, verdict, strconv.Itoa(len(plan.Goes) + len(plan.Blocked)), string(plan.Spot.Fits)}
+	})...))
+	for _, plan := range plans {
+		if plan.blocked() {
+			p.section(plan.Node+" is blocked:", findingRows(plan.Blocked))
+		}
+	}
+}

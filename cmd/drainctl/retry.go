@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sfn"
+	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// retried is what became of one execution.
+type retried struct {
+	Name     string `json:"name"`
+	Redriven bool   `json:"redriven"`
+	Reason   string `json:"reason,omitempty"` // why not
+}
+
+func (c *cli) retryCommand() *cobra.Command {
+	var all bool
+	since := lookBack{config.Duration(recent)}
+	command := &cobra.Command{
+		Use:   "retry EXECUTION|INSTANCE|--all",
+		Short: "Redrive one failed drain, or all",
+		Long: `Redrive a drain that failed or was stopped. It gets a fresh timeout and looks at the world again.
+--all passes over drains that someone stopped, that a later one has replaced, or whose input was bad.`,
+		Args: oneOrAll("one execution or instance", &all),
+		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error {
+			if all {
+				return c.retryAll(ctx, s, since.start())
+			}
+			return c.retryOne(ctx, s, args[0])
+		}),
+	}
+	command.Flags().BoolVar(&all, "all", false, "redrive every drain that failed")
+	command.Flags().Var(&since, "since", "with --all: only those that failed within this time")
+	return command
+}
+
+func (c *cli) retryOne(ctx context.Context, s *stack, reference string) error {
+	execution, err := s.find(ctx, reference, overview.Failed)
+	if err != nil {
+		return err
+	}
+	if !execution.Failed() {
+		return badNews("nothing to retry: %s is %s", execution.Name, execution.Status)
+	}
+	if err := s.redrive(ctx, execution); err != nil {
+		return err
+	}
+	c.print([]retried{{Name: execution.Name, Redriven: true}}, func() {
+		c.out.line("redrove %s: `drainctl show --follow %[1]s` follows it", execution.Name)
+	})
+	return nil
+}
+
+func (c *cli) retryAll(ctx context.Context, s *stack, since time.Time) error {
+	executions, err := s.executions(ctx, "", since)
+	if err != nil {
+		return err
+	}
+	failed, err := s.overviews(ctx, slices.DeleteFunc(slices.Clone(executions), func(e cloud.Execution) bool { return !e.Failed() }))
+	if err != nil {
+		return err
+	}
+	results, refused := []retried{}, 0
+	// Oldest first: their instances have been held the longest.
+	for _, o := range slices.Backward(failed) {
+		result := retried{Name: o.Name, Reason: whyNotUnasked(o, executions)}
+		if result.Reason == "" {
+			if err := s.redrive(ctx, o.Execution); err != nil {
+				result.Reason = s.explain(err).Error()
+				refused++
+			}
+		}
+		result.Redriven = result.Reason == ""
+		results = append(results, result)
+	}
+	c.print(results, func() {
+		if len(results) == 0 {
+			c.messages.line("no drain has failed since %s", drain.Stamp(since))
+		}
+		c.out.table("", rowsOf(results, func(r retried) []string {
+			if r.Redriven {
+				return []string{"redrove", r.Name}
+			}
+			return []string{"left", r.Name, r.Reason}
+		}))
+	})
+	if refused > 0 {
+		return fmt.Errorf("%s could not be redriven", drain.Count(refused, "drain"))
+	}
+	return nil
+}
+
+// whyNotUnasked returns why a drain is redriven only by name, or "".
+func whyNotUnasked(o overview, others []cloud.Execution) string {
+	// The node may be back in service since, and a redrive would empty it again.
+	later := slices.IndexFunc(others, func(other cloud.Execution) bool {
+		id, kind, named := drain.ParseExecutionName(other.Name)
+		return named && id == o.InstanceID && kind == o.Trigger && other.StartedAt.After(o.StartedAt) && !other.Failed()
+	})
+	switch {
+	case o.Error == string(drain.BadInput):
+		return "its input was bad, and a redrive has the same input"
+	case o.Status == string(types.ExecutionStatusAborted):
+		return "someone stopped it: name it to redrive it"
+	case later >= 0:
+		return others[later].Name + " has taken its place"
+	default:
+		return ""
+	}
+}
+
+func (s *stack) redrive(ctx context.Context, execution cloud.Execution) error {
+	client := sfn.NewFromConfig(s.aws.WithAttempts(patientAttempts).Config())
+	_, err := client.RedriveExecution(ctx, &sfn.RedriveExecutionInput{ExecutionArn: &execution.ARN})
+	if refusal, refused := errors.AsType[*types.ExecutionNotRedrivable](err); refused {
+		return fmt.Errorf("%s cannot be redriven (%s): start a new drain with `drainctl drain`", execution.Name, aws.ToString(refusal.Message))
+	}
+	return err
+}

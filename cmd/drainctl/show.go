@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrainer/node-drainer/cmd/drainctl/timeline"
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+// report is all that is told of one drain.
+type report struct {
+	overview
+	Link     string           `json:"link"`
+	Timeline []timeline.Phase `json:"timeline"`
+	Blockers []string         `json:"blockers,omitempty"`
+	Notes    []string         `json:"notes,omitempty"`
+	Receipt  *drain.Receipt   `json:"receipt,omitempty"`
+}
+
+func (s *stack) reportOf(execution cloud.Execution, story *timeline.Timeline) report {
+	r := report{overview: overviewOf(execution, story), Link: s.ExecutionLink(execution.ARN), Timeline: append([]timeline.Phase{}, story.Phases...)}
+	if d := story.Document; d != nil {
+		r.Blockers, r.Notes, r.Receipt = d.Pods.Blockers, d.Notes, d.Receipt
+	}
+	return r
+}
+
+func (c *cli) showCommand() *cobra.Command {
+	var follow bool
+	command := &cobra.Command{
+		Use:   "show EXECUTION|INSTANCE",
+		Short: "Show a drain's timeline, what blocks it, and its receipt or the cause of its failure",
+		Long: `Show a drain's timeline, what blocks it, and its receipt or the cause of its failure. Name the drain
+by its execution's name or ARN, or by its instance: that means the running drain, or else the newest.`,
+		Args: one("one execution or instance"),
+		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error {
+			execution, err := s.find(ctx, args[0], func(o overview) bool { return o.Status == cloud.Running })
+			if err != nil {
+				return err
+			}
+			if follow {
+				return c.follow(ctx, s, execution.ARN)
+			}
+			var story timeline.Timeline
+			if _, err := s.catchUp(ctx, execution.ARN, &story); err != nil {
+				return err
+			}
+			r := s.reportOf(execution, &story)
+			c.print(r, func() {
+				c.out.heading(r)
+				c.out.section("Timeline (UTC):", rowsOf(r.Timeline, phaseRow))
+				c.out.ending(r)
+			})
+			return nil
+		}),
+	}
+	command.Flags().BoolVarP(&follow, "follow", "f", false, "print each step until the drain ends, and exit as drain does")
+	return command
+}
+
+func (p *printer) heading(r report) {
+	status := r.Status + " after " + span(r.took())
+	if r.Redrives > 0 {
+		status += " and " + drain.Count(r.Redrives, "redrive")
+	}
+	p.table("", slices.DeleteFunc([][]string{
+		{"Execution", r.Name}, {"Status", status}, {"Started", drain.Stamp(r.StartedAt)}, {"Trigger", string(r.Trigger)},
+		{"Instance", r.InstanceID}, {"Node", r.Node}, {"Cluster", r.Cluster}, {"Console", r.Link},
+	}, func(row []string) bool { return row[1] == "" }))
+}
+
+func phaseRow(phase timeline.Phase) []string {
+	step := phase.Step
+	if phase.Visits > 1 {
+		step += fmt.Sprintf(" x%d", phase.Visits)
+	}
+	return []string{clock(phase.StartedAt), span(phase.EndedAt.Sub(phase.StartedAt)), step, phase.Summary}
+}
+
+// ending prints where the drain stands, or how it ended.
+func (p *printer) ending(r report) {
+	p.section("Blockers:", rowsOf(r.Blockers, oneCell))
+	p.section("Notes:", rowsOf(r.Notes, oneCell))
+	if r.Failed() {
+		p.section("Cause:", [][]string{{cmp.Or(r.Error, r.Status) + ": " + cmp.Or(r.Cause, "none was given")}})
+	}
+	receipt := r.Receipt
+	if receipt == nil {
+		return
+	}
+	seconds := func(s float64) string { return span(time.Duration(s * float64(time.Second))) }
+	took := receipt.Seconds
+	rows := [][]string{
+		{"outcome", string(receipt.Outcome)},
+		{"pods", fmt.Sprintf("%d evicted, %d forced", receipt.Evicted, receipt.Forced)},
+		{"time", fmt.Sprintf("%s in all: queue %s, pods %s, volumes %s, balancers %s",
+			seconds(took.Total), seconds(took.Queue), seconds(took.Pods), seconds(took.Volumes), seconds(took.Balancers))},
+	}
+	if receipt.HookResult != "" {
+		rows = append(rows, []string{"hook", receipt.HookResult})
+	}
+	p.section("Receipt:", append(rows, rowsOf(receipt.Skipped, func(text string) []string { return []string{"skipped", text} })...))
+}

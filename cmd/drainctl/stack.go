@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go"
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/health"
+)
+
+const (
+	defaultStack    = "node-drainer"
+	envStateMachine = "STATE_MACHINE_ARN"
+	signInAdvice    = "sign in (`aws sso login`, `aws configure`), or choose a profile with --profile"
+)
+
+// stack is a deployment and the operator's way to it. Its settings are the defaults until
+// readSettings is called.
+type stack struct {
+	config.Deployment
+	aws *cloud.Account
+}
+
+// onStack makes a command of work that needs the deployment.
+func (c *cli) onStack(work func(ctx context.Context, s *stack, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		s, err := c.findStack(command.Context())
+		if err != nil {
+			return err
+		}
+		return s.explain(work(command.Context(), s, args))
+	}
+}
+
+// findStack does not ask whether the stack exists: each command's first call tells.
+func (c *cli) findStack(ctx context.Context) (*stack, error) {
+	wanted, err := c.wantedStack()
+	if err != nil {
+		return nil, err
+	}
+	account, err := cloud.Open(ctx, awsconfig.WithRegion(wanted.Region), awsconfig.WithSharedConfigProfile(c.profile))
+	if err != nil {
+		return nil, fmt.Errorf("%w: check --profile, AWS_PROFILE and ~/.aws/config", err)
+	}
+	region := account.Config().Region
+	if region == "" {
+		return nil, errors.New("no AWS region is set: pass --region, or set AWS_REGION")
+	}
+	caller, err := whoAmI(ctx, account)
+	if err != nil {
+		return nil, err
+	}
+	// Auto Scaling's calls name no account, so they would go to the wrong one.
+	if wanted.Account != "" && wanted.Account != caller.AccountID {
+		return nil, fmt.Errorf("%s is in account %s, and your credentials are for %s: pass --profile or --stack",
+			envStateMachine, wanted.Account, caller.AccountID)
+	}
+	machine := arn.ARN{Partition: caller.Partition, Service: "states", Region: region, AccountID: caller.AccountID, Resource: "stateMachine:" + wanted.Name}
+	deployment, err := config.At(machine.String())
+	return &stack{deployment, account}, err
+}
+
+// wantedStack returns as much of the deployment as the flags and the environment say.
+func (c *cli) wantedStack() (config.Deployment, error) {
+	machine := os.Getenv(envStateMachine)
+	if c.stackName != "" || machine == "" {
+		name := cmp.Or(c.stackName, defaultStack)
+		if err := config.CheckName(name); err != nil {
+			return config.Deployment{}, misuse("--stack: %w", err)
+		}
+		return config.Deployment{Name: name, Region: c.region}, nil
+	}
+	wanted, err := config.At(machine)
+	if err != nil {
+		return wanted, misuse("%s: %w: unset it, or pass --stack", envStateMachine, err)
+	}
+	if c.region != "" && c.region != wanted.Region {
+		return wanted, misuse("%s is in %s, not in %s: pass --stack as well", envStateMachine, wanted.Region, c.region)
+	}
+	return wanted, nil
+}
+
+func whoAmI(ctx context.Context, account *cloud.Account) (arn.ARN, error) {
+	if _, err := account.Config().Credentials.Retrieve(ctx); err != nil {
+		return arn.ARN{}, fmt.Errorf("no AWS credentials: %s (%w)", signInAdvice, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	identity, err := sts.NewFromConfig(account.Config()).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	if answer, answered := errors.AsType[smithy.APIError](err); answered && answer.ErrorFault() != smithy.FaultServer {
+		return arn.ARN{}, fmt.Errorf("AWS refused your credentials (%s: %s): %s", answer.ErrorCode(), answer.ErrorMessage(), signInAdvice)
+	} else if err != nil {
+		return arn.ARN{}, fmt.Errorf("AWS does not answer in %s: check the region's name and your network (%w)", account.Config().Region, err)
+	}
+	return arn.Parse(aws.ToString(identity.Arn))
+}
+
+func (s *stack) String() string {
+	return fmt.Sprintf("stack %s in %s of account %s", s.Name, s.Region, s.Account)
+}
+
+func (s *stack) askDoctor(ctx context.Context, scope health.Scope) (health.Report, error) {
+	report := health.Report{Settings: config.Defaults()}
+	err := s.aws.Invoke(ctx, config.FunctionName(s.Name, "doctor"), health.Question{Scope: scope}, &report)
+	return report, err
+}
+
+// readSettings fetches the deployed settings, for which no cluster has to answer.
+func (s *stack) readSettings(ctx context.Context) error {
+	report, err := s.askDoctor(ctx, health.SettingsOnly)
+	if err == nil {
+		s.Settings = report.Settings
+	}
+	return err
+}
+
+// explain gives an SDK error the way out for an operator. cloud.Explain's advice is for the functions.
+func (s *stack) explain(err error) error {
+	if _, isCall := errors.AsType[*smithy.OperationError](err); !isCall {
+		return err
+	}
+	failure := drain.FailureOf(cloud.Explain(err))
+	switch code := errorCode(err); {
+	case code == "StateMachineDoesNotExist" || code == "ResourceNotFoundException":
+		return fmt.Errorf("there is no %s: check --stack, --region and --profile, or deploy it", s)
+	case failure.Name == drain.IAMPermissionMissing:
+		return fmt.Errorf("%s: allow that action to your own identity", failure.What)
+	case code == "":
+		return fmt.Errorf("%s: check your network", failure.What)
+	default:
+		return errors.New(failure.What)
+	}
+}
+
+// errorCode returns the code of an answer from AWS, or "".
+func errorCode(err error) string {
+	if answer, answered := errors.AsType[smithy.APIError](err); answered {
+		return answer.ErrorCode()
+	}
+	return ""
+}
