@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+)
+
+// floor is the least that a drain can do. It is told its node and its budget, has an open connection
+// and no rate limit, never sleeps, and checks and records nothing.
+type floor struct{ kubernetes.Interface }
+
+// drain cordons a node, evicts its pods as soon as they may go, and returns when the last is gone.
+func (f floor) drain(ctx context.Context, node, budget string) error {
+	cordon := []byte(`{"spec":{"unschedulable":true}}`)
+	if _, err := f.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, cordon, metav1.PatchOptions{}); err != nil {
+		return err
+	}
+	// Version 0 is served from the API server's cache.
+	onNode := metav1.ListOptions{FieldSelector: "spec.nodeName=" + node, ResourceVersion: "0"}
+	list, err := f.CoreV1().Pods(namespace).List(ctx, onNode)
+	if err != nil {
+		return err
+	}
+	left := map[string]bool{}
+	for _, pod := range list.Items {
+		left[pod.Name] = true
+	}
+	pods := slices.Collect(maps.Keys(left))
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if budget == "" {
+			return each(ctx, len(pods), pods, f.evict)
+		}
+		return f.evictAsAllowed(ctx, pods, budget)
+	})
+	group.Go(func() error {
+		onNode.ResourceVersion = list.ResourceVersion
+		return f.awaitGone(ctx, onNode, left)
+	})
+	return group.Wait()
+}
+
+func (f floor) evict(ctx context.Context, pod string) error {
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod}}
+	return f.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(namespace).Resource("pods").Name(pod).
+		SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
+}
+
+// evictAsAllowed sends one eviction at a time: two at once collide on the budget's status, and the
+// API server then sleeps half a second.
+func (f floor) evictAsAllowed(ctx context.Context, pods []string, name string) error {
+	changes, err := f.PolicyV1().PodDisruptionBudgets(namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"})
+	if err != nil {
+		return err
+	}
+	defer changes.Stop()
+	for len(pods) > 0 {
+		budget, ok := (<-changes.ResultChan()).Object.(*policyv1.PodDisruptionBudget)
+		if !ok {
+			return errors.New("the floor's watch of the budget ended")
+		}
+		for range min(int(budget.Status.DisruptionsAllowed), len(pods)) {
+			if err := f.evict(ctx, pods[0]); apierrors.IsTooManyRequests(err) {
+				break // That status was out of date, so another is on its way.
+			} else if err != nil {
+				return err
+			}
+			pods = pods[1:]
+		}
+	}
+	return nil
+}
+
+func (f floor) awaitGone(ctx context.Context, onNode metav1.ListOptions, left map[string]bool) error {
+	for len(left) > 0 {
+		// The API server hangs up on a watch that falls behind.
+		changes, err := f.CoreV1().Pods(namespace).Watch(ctx, onNode)
+		if err != nil {
+			return err
+		}
+		for change := range changes.ResultChan() {
+			pod, ok := change.Object.(*corev1.Pod)
+			if !ok {
+				changes.Stop()
+				return apierrors.FromObject(change.Object)
+			}
+			onNode.ResourceVersion = pod.ResourceVersion
+			if change.Type == watch.Deleted {
+				delete(left, pod.Name)
+			}
+			if len(left) == 0 {
+				break
+			}
+		}
+		changes.Stop()
+	}
+	return nil
+}
