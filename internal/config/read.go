@@ -2,12 +2,14 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
@@ -23,13 +25,21 @@ func Read(file []byte) (Settings, error) {
 	if len(file) > MaxFileSize {
 		return settings, fmt.Errorf("the settings are larger than the limit of %d KiB", MaxFileSize>>10)
 	}
+	// Text copied from a web page brings no-break spaces, which look like the spaces that YAML needs.
+	if utf8.Valid(file) {
+		file = bytes.ReplaceAll(file, []byte("\u00a0"), []byte(" "))
+	}
+	// JSON may escape a slash, and the YAML library does not know that escape.
+	if json.Valid(bytes.TrimPrefix(file, []byte("\ufeff"))) {
+		file = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(file)))
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(file))
 	for seen := false; ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return settings, nil
 		} else if err != nil {
-			return settings, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return settings, syntaxError(file, err)
 		}
 		root := document.Content[0]
 		if isNull(root) {
@@ -43,6 +53,32 @@ func Read(file []byte) (Settings, error) {
 			return settings, err
 		}
 	}
+}
+
+// syntaxError names the usual slips, for which the YAML library blames "a character" or another line.
+func syntaxError(file []byte, err error) error {
+	isUTF16 := bytes.HasPrefix(file, []byte{0xff, 0xfe}) || bytes.HasPrefix(file, []byte{0xfe, 0xff})
+	text := strings.TrimSpace(strings.TrimPrefix(string(file), "\ufeff"))
+	reason := strings.TrimPrefix(err.Error(), "yaml: ")
+	for i, line := range strings.Split(string(file), "\n") {
+		content := strings.TrimLeft(line, "\ufeff \t")
+		var slip string
+		switch {
+		case isUTF16:
+		case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
+			slip = "is not UTF-8: save the file in that encoding"
+		case strings.HasPrefix(content, "```"):
+			slip = "is a Markdown fence: remove it"
+		case strings.HasPrefix(content, "//") || strings.HasPrefix(content, "/*"):
+			slip = "looks like a comment: start it with # instead"
+		case strings.Contains(strings.TrimSuffix(line, content), "\t") && strings.TrimSpace(content) != "" && !strings.HasPrefix(text, "{"):
+			slip = "is indented with a tab: use spaces"
+		}
+		if slip != "" {
+			return fmt.Errorf("not valid YAML: %s (line %d %s)", reason, i+1, slip)
+		}
+	}
+	return errors.New("not valid YAML: " + reason)
 }
 
 // assign walks the file beside the struct, because the YAML library's own errors name Go types
@@ -81,7 +117,7 @@ func assignFields(target reflect.Value, node *yaml.Node, section string) error {
 		key := strings.TrimPrefix(section+"."+name.Value, ".")
 		field, known := fields[name.Value]
 		if !known {
-			return errorAt(name, strconv.Quote(key), "unknown key: did you mean "+nearestKey(section, name.Value)+"?")
+			return errorAt(name, fmt.Sprintf("%.80q", key), "unknown key: did you mean "+nearestKey(section, name.Value)+"?")
 		}
 		if seen[name.Value] {
 			return errorAt(name, key, "is set twice")
@@ -118,7 +154,7 @@ func assignScalar(target reflect.Value, text string) error {
 	case *string:
 		*value = text
 	case *int:
-		number, err := strconv.Atoi(text)
+		number, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
 		if err != nil {
 			return fmt.Errorf("%q is not a whole number", text)
 		}

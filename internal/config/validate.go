@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -45,8 +46,9 @@ func (s *Settings) Validate() error {
 	v.durations(s)
 
 	v.choice("drain.onTimeout", s.Drain.OnTimeout)
-	for name, action := range s.Events.Actions() {
-		v.choice("events."+name, action)
+	actions := s.Events.Actions()
+	for _, name := range slices.Sorted(maps.Keys(actions)) {
+		v.choice("events."+name, actions[name])
 	}
 	if s.Drain.MaxConcurrent < 1 || s.Drain.MaxConcurrent > 500 {
 		v.refuse("drain.maxConcurrent", "%d is not between 1 and 500", s.Drain.MaxConcurrent)

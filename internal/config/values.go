@@ -92,7 +92,8 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 func (d *Duration) UnmarshalText(text []byte) error {
 	compact := strings.ToLower(strings.Join(strings.Fields(string(text)), ""))
 	parsed, err := time.ParseDuration(compact)
-	if err == nil {
+	// Without its space, "1 30m" would pass for 130 minutes.
+	if err == nil && !splitsNumber(strings.Fields(string(text))) {
 		*d = Duration(parsed)
 		return nil
 	}
@@ -100,4 +101,14 @@ func (d *Duration) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%s has no unit: write for example %[1]ss or %[1]sm", compact)
 	}
 	return fmt.Errorf("%q is not a duration: write for example 90s, 15m or 1h30m", text)
+}
+
+func splitsNumber(words []string) bool {
+	const digits = "0123456789."
+	for i := 1; i < len(words); i++ {
+		if strings.TrimRight(words[i-1], digits) != words[i-1] && strings.TrimLeft(words[i], digits) != words[i] {
+			return true
+		}
+	}
+	return false
 }
