@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -64,8 +65,8 @@ func Read(raw []byte, region string) ([]drain.Request, error) {
 	if event.Event == "autoscaling:TEST_NOTIFICATION" {
 		return nil, nil
 	}
-	at, err := time.Parse(time.RFC3339, event.Time)
-	if err != nil {
+	at, readable := readTime(event.Time)
+	if !readable {
 		return nil, fmt.Errorf("the event's time %.40q is not like 2026-03-04T10:00:00Z", event.Time)
 	}
 	if event.DetailType == TypeHealth {
@@ -87,7 +88,7 @@ func Read(raw []byte, region string) ([]drain.Request, error) {
 
 func (e envelope) request(at time.Time) (drain.Request, error) {
 	d := e.Detail
-	request := drain.Request{InstanceID: d.Instance, Time: at, Detail: d.InstanceAction}
+	request := drain.Request{InstanceID: d.Instance, Time: at, Detail: keyword(d.InstanceAction)}
 	switch e.DetailType {
 	case TypeTerminate, TypeLaunch:
 		return e.hookRequest(at)
@@ -96,13 +97,15 @@ func (e envelope) request(at time.Time) (drain.Request, error) {
 	case TypeCapacityReservation:
 		request.Trigger, request.Deadline = drain.CapacityReservation, at.Add(drain.SpotNotice)
 		// An unreadable time must not cost the pods their notice, so the usual two minutes stand in.
-		if end, err := time.Parse(time.RFC3339, d.TerminationTime); err == nil {
+		if end, readable := readTime(d.TerminationTime); readable {
 			request.Deadline = end
 		}
 	case TypeRebalance:
 		request.Trigger = drain.Rebalance
 	case TypeStateChange:
-		request.Trigger, request.Detail = drain.StateChange, d.State
+		request.Trigger, request.Detail = drain.StateChange, keyword(d.State)
+	case "":
+		return request, errors.New("the event has no detail-type")
 	default:
 		return request, fmt.Errorf("%.80q is not a kind of event that starts a drain", e.DetailType)
 	}
@@ -128,6 +131,16 @@ func (e envelope) hookRequest(at time.Time) (drain.Request, error) {
 	}
 	return request, nil
 }
+
+// readTime refuses years that no event has: the first means "not set" in a document, and a
+// deadline after the last could not be written.
+func readTime(text string) (time.Time, bool) {
+	at, err := time.Parse(time.RFC3339, strings.Replace(strings.TrimSpace(text), " ", "T", 1))
+	return at.UTC(), err == nil && at.Year() >= 2000 && at.Year() < 3000
+}
+
+// keyword evens out an event that was edited by hand, which would otherwise quietly ask for nothing.
+func keyword(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
 // plainly rewords the JSON library's errors, which name Go types.
 func plainly(err error) error {

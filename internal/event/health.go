@@ -3,7 +3,6 @@ package event
 import (
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -24,7 +23,7 @@ type health struct {
 
 func (h health) requests(at time.Time, region string) ([]drain.Request, error) {
 	backupCopy := h.EventRegion != "" && h.EventRegion != region
-	if h.Service != "EC2" || h.Category != "scheduledChange" || h.Status == "closed" || backupCopy {
+	if keyword(h.Service) != "ec2" || keyword(h.Category) != "scheduledchange" || keyword(h.Status) == "closed" || backupCopy {
 		return nil, nil
 	}
 	if h.EventARN == "" {
@@ -34,7 +33,7 @@ func (h health) requests(at time.Time, region string) ([]drain.Request, error) {
 	for _, entity := range h.Entities {
 		id := drain.InstanceIn(entity.Value)
 		named := slices.ContainsFunc(requests, func(r drain.Request) bool { return r.InstanceID == id })
-		if id != "" && !named && !strings.EqualFold(entity.Status, "RESOLVED") {
+		if id != "" && !named && keyword(entity.Status) != "resolved" {
 			requests = append(requests, drain.Request{
 				Trigger: drain.Maintenance, InstanceID: id, Time: at, Detail: drain.Plain(h.EventARN, 400),
 			})

@@ -47,7 +47,7 @@ func open(raw []byte, region string, now time.Time) (*drain.Document, error) {
 	}
 	var document *drain.Document
 	var err error
-	if fields["detail-type"] != nil || fields["Event"] != nil {
+	if fields["detail-type"] != nil || fields["detail"] != nil || fields["Event"] != nil {
 		document, err = openEvent(raw, region)
 	} else {
 		document, err = openTyped(fields, now)
@@ -69,6 +69,9 @@ func openDocument(raw []byte) (*drain.Document, error) {
 	request := document.Request
 	if document.Failure == nil && document.Outcome == "" && !drain.IsInstanceID(request.InstanceID) && !nodeName.MatchString(request.Node) {
 		return nil, errors.New("the drain document names no instance and no node")
+	}
+	if document.Outcome == drain.Incomplete && len(document.Skipped) == 0 {
+		return nil, errors.New("the drain document is incomplete, and does not say what was skipped")
 	}
 	return &document, nil
 }
@@ -96,6 +99,9 @@ func openTyped(fields map[string]json.RawMessage, now time.Time) (*drain.Documen
 		target, known := targets[strings.ToLower(key)]
 		if !known {
 			return nil, fmt.Errorf("the input has the unknown key %.40q", key)
+		}
+		if *target != "" {
+			return nil, fmt.Errorf("the input has the key %s twice, in different letter case", key)
 		}
 		if err := json.Unmarshal(fields[key], target); err != nil {
 			return nil, fmt.Errorf("%s must be text in quotes", key)
