@@ -1,0 +1,62 @@
+package drain_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+func TestTheLargestDocumentIsUnder32KiB(t *testing.T) {
+	long := func(n, length int) string { return fmt.Sprintf("%03d", n) + strings.Repeat("x", length-3) }
+	d, now := evicting(drain.Termination, defaults), after(7200).Add(123*time.Millisecond)
+	d.Request.Group, d.Request.Hook, d.Instance.Group = long(0, 255), long(0, 255), long(0, 255)
+	d.Cluster, d.Node.Name, d.Balancers.KeptFor = long(0, 100), long(0, 253), long(0, 127)
+	for i := range 500 {
+		id := drain.BalancerID("targetgroup/" + long(i, 32) + "/0123456789abcdef")
+		d.Balancers.Track(drain.Balancer{ID: id, Since: now, EndsAt: now})
+		d.Balancers.Cursor = id.Key()
+	}
+	var pods []drain.Pod
+	var budgets []drain.Budget
+	for i := range 250 {
+		p, b := pod(long(i, 253), annotated("node-drainer/order", "soon")), budget(0)
+		p.Namespace, p.OwnerName, b.Namespace, b.Name = long(i, 63), long(i, 253), long(i, 63), long(i, 253)
+		pods, budgets = append(pods, p), append(budgets, b)
+
+		p.CreatedAt = now
+		d.Asked(p, false, d.Rules(defaults, d.Deadline, false, now))
+		d.Skip(long(i, 2000))
+	}
+	d.Route(now)
+	d.Stumble(drain.Deregister, errors.New(long(0, 9000)), now)
+	rules := d.Rules(defaults, d.Deadline, false, now)
+	d.Report(drain.Decide(pods, budgets, rules), rules, defaults)
+	d.Close(drain.ResultContinue, now)
+	d.Route(now)
+
+	text, err := json.Marshal(d)
+	if err != nil || len(text) >= 32<<10 || d.Pods.Remaining != 250 || len(d.Pods.Blockers) == 0 {
+		t.Errorf("%d bytes for %d pods with %d blockers, %v", len(text), d.Pods.Remaining, len(d.Pods.Blockers), err)
+	}
+	t.Logf("the largest document has %d bytes", len(text))
+}
+
+// A path that a Choice or Wait reads and does not find is an error that no Catch catches.
+func TestADocumentOpensWithItsSummaryAndHasWhatTheGraphReads(t *testing.T) {
+	if text, _ := json.Marshal(drain.Document{}); !strings.HasPrefix(string(text), `{"summary":"","next":"","waitSeconds":0,`) {
+		t.Errorf("got %s", text)
+	}
+}
+
+func ExamplePlain() {
+	fmt.Println(drain.Plain("two\nlines\x1b[0m", 40))
+	fmt.Println(drain.Plain("éééééééé", 8))
+	// Output:
+	// two lines [0m
+	// éé…
+}
