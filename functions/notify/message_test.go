@@ -1,0 +1,53 @@
+package main
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+)
+
+const executionARN = "arn:aws-cn:states:cn-north-1:111122223333:execution:node-drainer:i-00000001-spot-20270203T081500Z"
+
+var deployment = config.Deployment{Partition: "aws-cn", Region: "cn-north-1"}
+
+func TestNamesStayText(t *testing.T) {
+	const name = "<!channel> @here <https://example.com|click> *é*\n\x1b[31m\u202e"
+	d := &drain.Document{Summary: name, Notice: drain.NoticeBlocked, Cluster: strings.Repeat(name, 9), Node: drain.Node{Name: name}}
+	d.Pods.Blockers = []string{name}
+	m := compose(deployment, input{Drain: d, ExecutionARN: executionARN})
+
+	var posted struct {
+		Text   string
+		Mrkdwn *bool
+	}
+	if err := json.Unmarshal(m.slack(), &posted); err != nil {
+		t.Fatal(err)
+	}
+	if posted.Mrkdwn == nil || *posted.Mrkdwn || strings.ContainsAny(posted.Text, "<>\x1b\u202e") || strings.Contains(posted.Text, "@here") {
+		t.Errorf("the webhook gets markup: %s", m.slack())
+	}
+	if lines := strings.Split(posted.Text, "\n"); len(lines) != 4 || lines[3] != m.link {
+		t.Errorf("want subject, summary, blocker and link: got %q", lines)
+	}
+	if subject := m.emailSubject(); !regexp.MustCompile(`^drain blocked[ -~]*$`).MatchString(subject) || len(subject) >= 100 {
+		t.Errorf("SNS would refuse the subject %q", subject)
+	}
+}
+
+func TestAFailedExecutionIsToldWithItsCauseAndLink(t *testing.T) {
+	for cause, want := range map[string]string{
+		`{"errorMessage": "2 pods are blocked", "errorType": "DrainBlocked"}`: "DrainBlocked: 2 pods are blocked",
+		"stopped by hand": "DrainBlocked: stopped by hand",
+	} {
+		var in input
+		in.Detail.ExecutionARN, in.Detail.Status, in.Detail.Error, in.Detail.Cause = executionARN, "FAILED", "DrainBlocked", cause
+		m := compose(deployment, in)
+		if m.text != want || !strings.HasPrefix(m.link, "https://console.amazonaws.cn/") || !strings.HasSuffix(m.link, executionARN) {
+			t.Errorf("got %+v, want %q", m, want)
+		}
+	}
+}
