@@ -73,7 +73,8 @@ func (c *cli) retryAll(ctx context.Context, s *stack, since time.Time) error {
 	}
 	results, refused := []retried{}, 0
 	// Oldest first: their instances have been held the longest.
-	for _, o := range slices.Backward(failed) {
+	slices.SortStableFunc(failed, func(a, b overview) int { return a.StartedAt.Compare(b.StartedAt) })
+	for _, o := range failed {
 		result := retried{Name: o.Name, Reason: whyNotUnasked(o, executions)}
 		if result.Reason == "" {
 			if err := s.redrive(ctx, o.Execution); err != nil {

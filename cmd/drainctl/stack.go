@@ -13,6 +13,7 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
 	"github.com/spf13/cobra"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
@@ -51,7 +52,8 @@ func (c *cli) findStack(ctx context.Context) (*stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	account, err := cloud.Open(ctx, awsconfig.WithRegion(wanted.Region), awsconfig.WithSharedConfigProfile(c.profile))
+	// The SDK's own warnings would go to the terminal past the printer.
+	account, err := cloud.Open(ctx, awsconfig.WithRegion(wanted.Region), awsconfig.WithSharedConfigProfile(c.profile), awsconfig.WithLogger(logging.Nop{}))
 	if err != nil {
 		return nil, fmt.Errorf("%w: check --profile, AWS_PROFILE and ~/.aws/config", err)
 	}
