@@ -51,8 +51,9 @@ const (
 	eventReordered fault = "events: overtook an earlier one"
 )
 
-// mostFaults makes the faults passing ones: after so many, only spells and events go wrong.
-const mostFaults = 25
+// mostFaults, for each kind of request, makes the faults passing ones. A limit for the whole drain
+// would be used up before its last steps.
+const mostFaults = 3
 
 // storm decides which requests of one drain meet a fault, and counts them.
 type storm struct {
@@ -61,12 +62,12 @@ type storm struct {
 
 	mu       sync.Mutex
 	requests map[string]int
-	drawn    int
+	drawn    map[string]int
 	injected map[fault]int
 }
 
 func newStorm(c scenario) *storm {
-	return &storm{scenario: c, began: time.Now(), requests: map[string]int{}, injected: map[fault]int{}}
+	return &storm{scenario: c, began: time.Now(), requests: map[string]int{}, drawn: map[string]int{}, injected: map[fault]int{}}
 }
 
 // diceFor gives the next request of a kind its own dice, so that its fate does not depend on how
@@ -80,20 +81,20 @@ func (s *storm) diceFor(request string) dice {
 	return dice{rand.New(rand.NewPCG(s.Seed, hash.Sum64()))}
 }
 
-// draw returns one of the faults, or mostly noFault. Writes are few and matter most, so they are
-// hit twice as often.
-func (s *storm) draw(d dice, write bool, faults ...fault) fault {
-	rate := s.Rate
+// draw returns one of the faults, or mostly noFault, for the next request of a kind, and dice for
+// the fault's details. Writes are few and matter most, so they are hit three times as often.
+func (s *storm) draw(request string, write bool, faults ...fault) (fault, dice) {
+	d, rate := s.diceFor(request), s.Rate
 	if write {
-		rate *= 2
+		rate *= 3
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.drawn == mostFaults || !d.chance(rate) {
-		return noFault
+	if s.drawn[request] == mostFaults || !d.chance(rate) {
+		return noFault, d
 	}
-	s.drawn++
-	return d.oneOf(faults...)
+	s.drawn[request]++
+	return d.oneOf(faults...), d
 }
 
 // spellLeft returns how much longer a spell lasts, or zero outside it.

@@ -2,6 +2,7 @@ package soak
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"time"
 
@@ -22,11 +23,16 @@ func open(payload []byte) (e envelope) {
 	return e
 }
 
+// kindOf names a kind of request in words that are the same in every run. Those about the leaving
+// instance are a kind of their own, since they race with those about the stranger.
+func (r *run) kindOf(function, action, content string) string {
+	return fmt.Sprint(strings.TrimPrefix(function, r.Name), action, strings.Contains(content, r.leaving.InstanceID))
+}
+
 func (r *run) faultInvocation(call lambda.Call) lambda.Fault {
-	name := strings.TrimPrefix(call.Function, r.Name+"-")
 	kind := lambdaThrottledSpell
 	if r.storm.spellLeft(kind) == 0 {
-		kind = r.storm.draw(r.storm.diceFor("invoke "+name+open(call.Payload).Type), false,
+		kind, _ = r.storm.draw(r.kindOf(call.Function, open(call.Payload).Type, string(call.Payload)), false,
 			lambdaThrottled, lambdaFailed, lambdaCrashed, lambdaRepeated, lambdaOverlapped, lambdaAnswerLost)
 	}
 	if kind == lambdaCrashed && !r.mayKill(call.Function) {
@@ -53,15 +59,16 @@ func (r *run) faultCall(call account.Call) account.Fault {
 	if !ours {
 		return account.Fault{}
 	}
-	d := r.storm.diceFor(strings.TrimPrefix(function, r.Name) + call.Action)
+	request := r.kindOf(function, call.Action, fmt.Sprint(call.Params))
 	var kind fault
+	var d dice
 	switch {
 	case r.storm.spellLeft(awsThrottledSpell) > 0:
 		kind = awsThrottledSpell
 	case isWrite(call):
-		kind = r.storm.draw(d, true, awsThrottled, awsFailed, awsSlow, awsAnswerLost, awsKilledBefore, awsKilledAfter)
+		kind, d = r.storm.draw(request, true, awsThrottled, awsFailed, awsSlow, awsAnswerLost, awsKilledBefore, awsKilledAfter)
 	default:
-		kind = r.storm.draw(d, false, awsThrottled, awsFailed, awsSlow)
+		kind, d = r.storm.draw(request, false, awsThrottled, awsFailed, awsSlow)
 	}
 	if (kind == awsKilledBefore || kind == awsKilledAfter) && !r.mayKill(function) {
 		kind = awsAnswerLost

@@ -40,8 +40,7 @@ func (r *run) faultRequest(request *http.Request) cluster.Fault {
 	if request.URL.Query().Has("watch") {
 		faults = append(faults, apiWatchCut, apiWatchCut)
 	}
-	d := r.storm.diceFor(request.Method + resourceIn(request.URL.Path))
-	kind := r.storm.draw(d, write, faults...)
+	kind, d := r.storm.draw(request.Method+resourceIn(request.URL.Path), write, faults...)
 	r.storm.count(kind)
 	switch kind {
 	case apiThrottled:

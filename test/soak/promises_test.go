@@ -184,18 +184,21 @@ func TestEachCheckCanFail(t *testing.T) {
 }
 
 func TestASeedFixesItsScenarioAndFaults(t *testing.T) {
-	fates := func(seed uint64, between string) (all []fault) {
+	fates := func(seed uint64, othersBetween int) (all []fault) {
 		s := newStorm(newScenario(seed))
 		for range 100 {
-			s.diceFor(between + "other")
-			all = append(all, s.draw(s.diceFor("evict"), false, apiCut, apiFailed))
+			for range othersBetween {
+				s.draw("list", false, apiCut)
+			}
+			kind, _ := s.draw("evict", true, apiCut, apiFailed)
+			all = append(all, kind)
 		}
 		return all
 	}
-	if !reflect.DeepEqual(newScenario(7), newScenario(7)) || !slices.Equal(fates(7, "one "), fates(7, "an")) {
+	if !reflect.DeepEqual(newScenario(7), newScenario(7)) || !slices.Equal(fates(7, 0), fates(7, 2)) {
 		t.Error("one seed gave two different drains")
 	}
-	if slices.Equal(fates(7, ""), fates(8, "")) {
+	if slices.Equal(fates(7, 0), fates(8, 0)) {
 		t.Error("two seeds gave the same faults")
 	}
 }

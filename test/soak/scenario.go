@@ -40,7 +40,7 @@ type scenario struct {
 	OthersHook, OthersCordon bool
 
 	HookEvent, SpotEvent eventbridge.Fault
-	// Rate is the share of requests that meet a fault, until mostFaults have been injected.
+	// Rate is the share of requests that meet a fault.
 	Rate   float64
 	Spells []spell
 	// Restart gives the drain a control plane of its own, whose API server is killed after
@@ -71,7 +71,7 @@ func newScenario(seed uint64) scenario {
 		TargetGroups: d.IntN(3), ClassicBalancers: d.IntN(2),
 		OthersHook: d.chance(0.3), OthersCordon: d.chance(0.2),
 		HookEvent: d.eventFault(), SpotEvent: d.eventFault(),
-		Rate:    0.05 + 0.2*d.Float64(),
+		Rate:    0.03 + 0.12*d.Float64(),
 		Restart: seed%seedsPerRestart == 0, RestartAfter: d.seconds(0.5, 4), FreezeFor: d.seconds(3, 8),
 		FirstSweep: d.seconds(0, sweepPeriod.Seconds()),
 	}

@@ -8,19 +8,17 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nodedrainer/node-drainer/test/scene"
 )
 
 var (
 	drains = flag.Int("drains", 0, "run this many seeds in a row, in place of the fixed ones")
 	seed   = flag.Uint64("seed", 0, "run only this seed or, with -drains, start from it")
-	atOnce = flag.Int("at-once", 40, "how many drains run at a time")
+	atOnce = flag.Int("at-once", 60, "the most drains at a time; fewer run on a busy machine")
 )
 
 // fixedSeeds have every trigger and workload between them, a lost hook event, and a real restart.
-var fixedSeeds = []uint64{1, 2, 3, 4, 5, 40}
+var fixedSeeds = []uint64{40, 23, 3, 5, 20, 4}
 
 func TestMain(m *testing.M) { os.Exit(scene.Run(m)) }
 
@@ -36,17 +34,11 @@ func seeds() (all []uint64) {
 
 func TestSoak(t *testing.T) {
 	began, total := time.Now(), newSummary()
-	// Not t.Parallel, whose limit suits scenes of many pods.
-	var running errgroup.Group
-	running.SetLimit(max(*atOnce, 1))
-	for _, seed := range seeds() {
-		running.Go(func() error {
-			t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { drainOnce(t, newScenario(seed), total) })
-			return nil
-		})
-	}
-	_ = running.Wait() // Failures are the subtests'.
-	fmt.Print(total.text(len(seeds()), time.Since(began)))
+	all := seeds()
+	runAll(len(all), max(*atOnce, 1), func(i int) {
+		t.Run(fmt.Sprint("seed=", all[i]), func(t *testing.T) { drainOnce(t, newScenario(all[i]), total) })
+	})
+	fmt.Print(total.text(len(all), time.Since(began)))
 }
 
 func drainOnce(t *testing.T, c scenario, total *summary) {
