@@ -31,17 +31,11 @@ type batch struct {
 	results  chan result
 	// busy holds the budgets with a request in flight. Two at once collide on the budget's status,
 	// and the API server then sleeps half a second before it tries the loser again.
-	busy   map[string]bool
-	pauses map[string]pause // by pod UID
+	busy    map[string]bool
+	retryAt map[string]time.Time // of refused pods, by UID
 
 	events     sync.WaitGroup
 	eventSlots chan struct{}
-}
-
-// pause follows a refusal. After a refused eviction, a deletion need not wait for it.
-type pause struct {
-	until         time.Time
-	afterDeletion bool
 }
 
 type result struct {
@@ -53,13 +47,13 @@ type result struct {
 func newBatch(ctx context.Context, run *nodestep.Run, view *kube.View) *batch {
 	return &batch{
 		ctx: ctx, run: run, view: view, results: make(chan result, mostInFlight),
-		busy: map[string]bool{}, pauses: map[string]pause{}, eventSlots: make(chan struct{}, eventWriters),
+		busy: map[string]bool{}, retryAt: map[string]time.Time{}, eventSlots: make(chan struct{}, eventWriters),
 	}
 }
 
 func (b *batch) send(decisions drain.Plan, rules drain.Rules) {
 	for _, decision := range decisions {
-		if b.inFlight == mostInFlight || b.busy[decision.Budget] || b.pauses[decision.Pod.UID].afterDeletion {
+		if b.inFlight == mostInFlight || b.busy[decision.Budget] {
 			continue
 		}
 		b.inFlight, b.sentAny = b.inFlight+1, true
@@ -93,9 +87,10 @@ func (b *batch) ask(decision drain.Decision) result {
 
 // collect takes in the answers that have come, and forgets refusals whose pause is over.
 func (b *batch) collect(rules *drain.Rules) error {
-	for uid, pause := range b.pauses {
-		if !rules.Now.Before(pause.until) && rules.Now.Before(b.run.StartedAt.Add(drain.WatchFor)) {
-			delete(b.pauses, uid)
+	for uid, at := range b.retryAt {
+		if !rules.Now.Before(at) && rules.Now.Before(b.run.StartedAt.Add(drain.WatchFor)) {
+			delete(b.retryAt, uid)
+			delete(rules.RefusedDeletions, uid)
 			delete(rules.Refusals, uid)
 		}
 	}
@@ -119,7 +114,10 @@ func (b *batch) take(r result, rules *drain.Rules) error {
 		b.run.Doc.Asked(pod, forced, *rules)
 		b.events.Go(func() { b.tell(r.decision, forced) })
 	case r.err == nil && !r.answer.Gone:
-		rules.Refusals[pod.UID], b.pauses[pod.UID] = r.answer.Refusal, pause{step.Now().Add(r.answer.RetryAfter), deleted}
+		rules.Refusals[pod.UID], b.retryAt[pod.UID] = r.answer.Refusal, step.Now().Add(r.answer.RetryAfter)
+		if deleted {
+			rules.RefusedDeletions[pod.UID] = r.answer.Refusal
+		}
 	}
 	return r.err
 }
@@ -130,9 +128,9 @@ func (b *batch) wakeAt(watchUntil time.Time, plan drain.Plan, now time.Time) tim
 	if watchUntil.After(now) {
 		at = drain.Earliest(at, watchUntil)
 	}
-	for _, pause := range b.pauses {
-		if pause.until.After(now) {
-			at = drain.Earliest(at, pause.until)
+	for _, retryAt := range b.retryAt {
+		if retryAt.After(now) {
+			at = drain.Earliest(at, retryAt)
 		}
 	}
 	return at

@@ -27,8 +27,8 @@ func evict(ctx context.Context, run *nodestep.Run) error {
 	if err := view.AddBudgets(ctx); err != nil {
 		return err
 	}
-	// An involuntary drain evicts before it deregisters, and should get to that without delay.
-	singlePass := d.Request.Involuntary() && d.Pods.CheckedAt.IsZero()
+	// An involuntary drain deregisters after its first pass, unless a request must be tried again.
+	firstPass := d.Request.Involuntary() && d.Pods.CheckedAt.IsZero()
 
 	requests := newBatch(ctx, run, view)
 	defer requests.finish(&rules)
@@ -43,7 +43,7 @@ func evict(ctx context.Context, run *nodestep.Run) error {
 		if rules.Now.Before(run.StartedAt.Add(drain.WatchFor)) || !requests.sentAny {
 			requests.send(plan.With(drain.Evict, drain.Delete), rules)
 		}
-		if requests.inFlight == 0 && (d.Pods.Unasked == 0 || singlePass || !rules.Now.Before(until)) {
+		if requests.inFlight == 0 && (d.Pods.Unasked == 0 || firstPass && len(rules.Refusals) == 0 || !rules.Now.Before(until)) {
 			run.ReportPods(ctx, plan, rules)
 			return nil
 		}

@@ -37,11 +37,20 @@ func main() {
 				break
 			}
 			if err := look(ctx); err != nil {
+				r.keepHookAlive(ctx)
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+// keepHookAlive stands in for readHook when a look before it fails: a short hook would lapse
+// while EC2 is throttling.
+func (r *resolver) keepHookAlive(ctx context.Context) {
+	if request := r.Doc.Request; request.Hook == r.HookName() && r.Doc.Hook.BeatAt.Before(r.StartedAt) {
+		_, _ = r.AWS.Heartbeat(ctx, cloud.ActionOf(request)) // the look's own error is the one to report
+	}
 }
 
 func (r *resolver) readInstance(ctx context.Context) error {
@@ -141,8 +150,9 @@ func (r *resolver) awaitWindow(ctx context.Context) error {
 		d.ResolveAt, d.Summary = d.ShortPollAt(d.StartedAt, now), "waiting for EC2 to list the maintenance that Health announced"
 	case window.IsZero():
 		d.End(drain.Withdrawn, "AWS no longer plans maintenance for "+r.instance.ID)
-	case now.Before(startAt) && d.Node.UID == "":
-		d.Deadline, d.ResolveAt = window, drain.Earliest(startAt, now.Add(maintenancePoll))
+	case now.Before(startAt):
+		d.Deadline = window
+		d.Postpone(drain.Earliest(startAt, now.Add(maintenancePoll)))
 		d.Summary = fmt.Sprintf("waiting until %s: the maintenance window opens at %s", drain.Stamp(startAt), drain.Stamp(window))
 	case window.After(now):
 		d.Deadline = window

@@ -123,7 +123,8 @@ func claimsOver(ctx context.Context, env *function.Env, node *kube.Node, instanc
 		if err != nil {
 			return nil, err
 		}
-		if execution.Status != cloud.Running {
+		// A maintenance drain whose window was moved sleeps until the new one, and cordons again then.
+		if execution.Status != cloud.Running || claim.Trigger == drain.Maintenance {
 			over = append(over, claim.Execution)
 		}
 	}

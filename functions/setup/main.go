@@ -14,8 +14,12 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/function"
 )
 
-// answerMargin is kept back for the answer, without which CloudFormation waits for an hour.
-const answerMargin = 20 * time.Second
+const (
+	// answerMargin is kept back for the answer, without which CloudFormation waits for an hour.
+	answerMargin = 20 * time.Second
+	// policySpread is how long IAM may go on refusing what this deploy has only just allowed.
+	policySpread = 30 * time.Second
+)
 
 func main() {
 	env := function.Init()
@@ -25,6 +29,10 @@ func main() {
 		ctx, cancel := context.WithDeadline(ctx, deadline.Add(-answerMargin))
 		defer cancel()
 		data, err := handle(ctx, env, event)
+		for giveUpAt := time.Now().Add(policySpread); refused(err) && time.Now().Before(giveUpAt); {
+			time.Sleep(2 * time.Second)
+			data, err = handle(ctx, env, event)
+		}
 		if err != nil {
 			err = drain.FailureOf(cloud.Explain(err))
 		}
@@ -33,8 +41,13 @@ func main() {
 	}))
 }
 
+func refused(err error) bool {
+	return err != nil && drain.FailureOf(cloud.Explain(err)).Name == drain.IAMPermissionMissing
+}
+
 func handle(ctx context.Context, env *function.Env, event cfn.Event) (map[string]any, error) {
-	isHooks := event.ResourceType == "Custom::LifecycleHooks"
+	// Not by type: the Serverless Application Repository allows only one for custom resources.
+	_, isHooks := event.ResourceProperties["Settings"]
 	switch {
 	case isHooks && event.RequestType == cfn.RequestDelete:
 		return nil, uninstall(ctx, env)

@@ -11,16 +11,13 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/function"
 )
 
-const (
-	longestHook = 48 * time.Hour
-	// secondLook gives an event that is only on its way the time to start its own execution.
-	secondLook = 3 * time.Second
-)
+// secondLook gives an event that is only on its way the time to start its own execution.
+const secondLook = 3 * time.Second
 
 func tend(ctx context.Context, env *function.Env, waiters []waiter) error {
 	var err error
 	for look := 1; len(waiters) > 0; look++ {
-		executions, listErr := env.AWS.Executions(ctx, env.StateMachineARN, "", time.Now().Add(-longestHook))
+		executions, listErr := env.AWS.Executions(ctx, env.StateMachineARN, "", time.Now().Add(-drain.LongestHook))
 		if listErr != nil {
 			return errors.Join(err, listErr)
 		}

@@ -66,6 +66,9 @@ func Explain(err error) error {
 		return err
 	}
 	action := iamPrefixes[call.Service()] + ":" + call.Operation()
+	if action == "lambda:Invoke" {
+		action += "Function"
+	}
 	answer, answered := errors.AsType[smithy.APIError](err)
 	switch {
 	case hasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AuthorizationError"):

@@ -9,6 +9,8 @@ const (
 	SpotNotice = 2 * time.Minute
 	// BestEffort is how long a drain tries when there was no notice at all.
 	BestEffort = 30 * time.Second
+	// LongestHook is the most that any lifecycle hook holds an instance.
+	LongestHook = 48 * time.Hour
 	// StepLimit is the longest that a step works before it answers.
 	StepLimit = 22 * time.Second
 
@@ -59,7 +61,7 @@ func LeaveQueueAt(deadline time.Time, longestGrace time.Duration) time.Time {
 
 // HookLimit returns when AWS ends a lifecycle action, whatever its heartbeats.
 func HookLimit(start time.Time, timeout time.Duration) time.Time {
-	return start.Add(min(100*timeout, 48*time.Hour))
+	return start.Add(min(100*timeout, LongestHook))
 }
 
 // HoldUntil returns when the instance of a drain that failed gets its last drain.

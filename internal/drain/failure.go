@@ -76,7 +76,7 @@ const (
 func (d *Document) Stumble(step Step, err error, now time.Time) {
 	failure := FailureOf(err)
 	since := now
-	if d.Trouble != nil && now.Sub(d.Trouble.LastAt) < time.Minute {
+	if d.Trouble != nil && (d.Trouble.Step == step || now.Sub(d.Trouble.LastAt) < time.Minute) {
 		since = d.Trouble.Since
 	}
 	d.Trouble = &Trouble{Step: step, Since: since, LastAt: now}
@@ -95,8 +95,9 @@ func (d *Document) outlasts(step Step, name ErrorName, lasted time.Duration, now
 	switch {
 	case name == BadInput || name == DrainBlocked:
 		return false
-	case d.Request.Involuntary() && now.Before(d.Request.Deadline) && (passing || step == Deregister && !d.Pods.Done()):
-		// Giving up would cost the pods their notice.
+	case d.Request.Involuntary() && now.Before(ForceAt(d.Request.Deadline, 0)) && (passing || step == Deregister && !d.Pods.Done()):
+		// Giving up sooner would cost the pods their notice. Later, the instance would be gone, and
+		// the drain would end as if all were well.
 		return true
 	case !passing:
 		return lasted < refusalPatience
@@ -107,9 +108,10 @@ func (d *Document) outlasts(step Step, name ErrorName, lasted time.Duration, now
 	}
 }
 
-// Succeed ends the trouble of a step that has now worked.
+// Succeed ends the trouble of a step that has now worked. One that only asked for another look at
+// the instance has not.
 func (d *Document) Succeed(step Step) {
-	if d.Trouble != nil && d.Trouble.Step == step {
+	if d.Trouble != nil && d.Trouble.Step == step && (d.Resolved || step == ResolveNode) {
 		d.Trouble = nil
 	}
 }

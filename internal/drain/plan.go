@@ -41,7 +41,8 @@ type Rules struct {
 
 	CordonedAt time.Time
 	Comebacks  map[string]int
-	Refusals   map[string]Obstacle // by pod UID: what the API server answered lately
+	// What the API server lately answered to an eviction, and to a deletion, by pod UID.
+	Refusals, RefusedDeletions map[string]Obstacle
 }
 
 // Decision is the verdict on one pod.
@@ -85,6 +86,9 @@ func Decide(pods []Pod, budgets []Budget, rules Rules) Plan {
 		if !settled {
 			decision = rules.next(pod, first, byNamespace[pod.Namespace])
 		}
+		if refusal, refused := rules.RefusedDeletions[pod.UID]; refused && (decision.Verdict == Delete || decision.Verdict == Evict) {
+			decision.Verdict, decision.Obstacle = Blocked, refusal
+		}
 		if first == nil && decision.Verdict != Stay && decision.Verdict != GivenUp {
 			first = &pod
 		}
@@ -126,7 +130,7 @@ func (r Rules) settled(pod Pod) (Decision, bool) {
 	case pod.isDaemon() && r.ComebackKey(pod) != "":
 		return because(Stay, "is its DaemonSet's replacement for an evicted pod")
 	case r.keepsComingBack(pod):
-		return because(GivenUp, "keeps being put back on the node by "+pod.OwnerKind+" "+pod.OwnerName)
+		return because(GivenUp, "keeps being put back on the node by "+cmp.Or(strings.TrimSpace(pod.OwnerKind+" "+pod.OwnerName), "someone"))
 	}
 	return Decision{}, false
 }
@@ -225,10 +229,10 @@ func (r Rules) hold(pod Pod) (Obstacle, time.Time) {
 
 // ComebackKey names the controller of a pod that was made after the cordon, or returns "".
 func (r Rules) ComebackKey(pod Pod) string {
-	if pod.OwnerKind == "" || r.CordonedAt.IsZero() || !pod.CreatedAt.After(r.CordonedAt.Add(clockSlack)) {
+	if r.CordonedAt.IsZero() || !pod.CreatedAt.After(r.CordonedAt.Add(clockSlack)) {
 		return ""
 	}
-	return Plain(fmt.Sprintf("%s/%s/%s", pod.Namespace, pod.OwnerKind, pod.OwnerName), 120)
+	return Plain(fmt.Sprintf("%s/%s/%s", pod.Namespace, pod.OwnerKind, cmp.Or(pod.OwnerName, pod.Name)), 120)
 }
 
 func (r Rules) keepsComingBack(pod Pod) bool {

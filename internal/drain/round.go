@@ -25,7 +25,7 @@ func (d *Document) Rules(settings config.Settings, deadline time.Time, unreachab
 		LastTier:    !d.Pods.LastTier.StartedAt.IsZero(),
 		CordonedAt:  d.Node.CordonedAt,
 		Comebacks:   maps.Clone(d.Pods.Comebacks),
-		Refusals:    map[string]Obstacle{},
+		Refusals:    map[string]Obstacle{}, RefusedDeletions: map[string]Obstacle{},
 	}
 }
 
@@ -94,7 +94,14 @@ func (d *Document) WatchUntil(plan Plan, rules Rules, start time.Time) time.Time
 // timedOut reports whether the timeout ends the drain. It concerns only pods that something keeps
 // on the node: those that are stopping have their grace, and another event's deadline will move the rest.
 func (d *Document) timedOut(plan Plan, rules Rules) bool {
-	return d.Overdue && !rules.Force && rules.Deadline.Equal(d.Deadline) && len(plan.With(Blocked)) > 0
+	if len(plan.With(Blocked)) == 0 || !rules.Deadline.Equal(d.Deadline) {
+		return false
+	}
+	if rules.Force || rules.MachineOff {
+		// Something refuses even a deletion, and nothing stronger is left to try.
+		return rules.Now.Sub(latest(d.Pods.MovedAt, d.TimeoutAt)) >= rules.StuckAfter.Std()
+	}
+	return d.Overdue
 }
 
 // Report ends a round of eviction or checking: it says what is left and when to look again.
@@ -121,7 +128,7 @@ func (d *Document) Report(plan Plan, rules Rules, settings config.Settings) {
 
 	switch {
 	case d.timedOut(plan, rules):
-		d.timeOut(settings)
+		d.timeOut(rules)
 	case len(blocked) > 0 && !d.Pods.BlockedNotified && !d.Request.Involuntary() &&
 		rules.Now.Sub(d.Pods.MovedAt) >= settings.Notify.BlockedAfter.Std():
 		d.Notice, d.Pods.BlockedNotified = NoticeBlocked, true
@@ -135,7 +142,8 @@ func (d *Document) podsDueAt(plan Plan, rules Rules, settings config.Settings) t
 	case len(plan.With(Evict, Delete)) > 0 && len(rules.Refusals) == 0:
 		return now
 	case rules.Paused && !d.Balancers.DeregisteredAt.IsZero():
-		return Earliest(d.leadEnds(settings), plan.ReviewAt(now))
+		// No longer than any other wait, or the slot would expire.
+		return Earliest(d.leadEnds(settings), dueAt)
 	case !rules.Paused && now.Sub(d.Pods.MovedAt) < WatchFor:
 		return now
 	case !d.Overdue:
@@ -164,10 +172,12 @@ func (d *Document) podsGone(plan Plan, rules Rules) {
 	d.Balancers.DueAt = Earliest(d.Balancers.DueAt, rules.Now)
 }
 
-func (d *Document) timeOut(settings config.Settings) {
-	what := fmt.Sprintf("after %s, %s still on %s: %s", settings.Drain.Timeout,
-		Count(d.Pods.Remaining, "pod"), d.Node.Name, strings.Join(d.Pods.Blockers, "; "))
-	if settings.Drain.OnTimeout == config.Abandon {
+func (d *Document) timeOut(rules Rules) {
+	what := fmt.Sprintf("%s still on %s: %s", Count(d.Pods.Remaining, "pod"), d.Node.Name, strings.Join(d.Pods.Blockers, "; "))
+	if d.Overdue {
+		what = fmt.Sprintf("after %s, %s", rules.Timeout, what)
+	}
+	if d.Overdue && rules.OnTimeout == config.Abandon {
 		d.End(Abandoned, what)
 		return
 	}

@@ -30,6 +30,10 @@ const (
 	staleAfter = 3 * time.Minute
 	// podCheckLife is how old the last look at the pods may be when the instance is released.
 	podCheckLife = 2 * time.Second
+	// silentNodeLook is how often EC2 is asked whether the machine behind a silent Node still runs.
+	silentNodeLook = 10 * time.Second
+	// maintenanceLook keeps a window that AWS has withdrawn from overriding a budget.
+	maintenanceLook = 30 * time.Second
 )
 
 // Enter prepares the document for a step. It returns false if the step must not run, because the
@@ -80,8 +84,8 @@ func (d *Document) SetNode(name, uid string) {
 // LoseNode records that the Node was deleted while its instance runs. Its name may be another
 // instance's by now, so its pods are left to the garbage collector.
 func (d *Document) LoseNode(now time.Time) {
-	if !d.Pods.Done() {
-		d.Skip("the Node was deleted in mid-drain, so its pods were left to Kubernetes")
+	if !d.Pods.Done() || !d.Volumes.Done() || d.Pods.Daemons > 0 && !d.Pods.LastTier.Done() {
+		d.Skip("the Node was deleted in mid-drain, so its pods and volumes were left to Kubernetes")
 	}
 	d.Node.Gone, d.Node.Delete, d.Balancers.Labelled = true, false, true
 	for _, at := range []*time.Time{
@@ -95,6 +99,27 @@ func (d *Document) LoseNode(now time.Time) {
 // LookAgain sends the drain back to ResolveNode, keeping its progress.
 func (d *Document) LookAgain(why string) {
 	d.Resolved, d.Summary = false, why+": looking at the instance again"
+}
+
+// NeedsLook returns why ResolveNode should run before the next step on a Node, or "".
+func (d *Document) NeedsLook(nodeReady bool, now time.Time) string {
+	age := now.Sub(d.Instance.ReadAt)
+	switch {
+	case d.Rationed(now) && age < homeStretch:
+		return ""
+	case !nodeReady && !d.Request.NoNotice() && age > silentNodeLook:
+		return "node " + d.Node.Name + " is not Ready"
+	case d.Request.Trigger == Maintenance && !d.Pods.Done() && age > maintenanceLook:
+		return "AWS may have moved the maintenance"
+	default:
+		return ""
+	}
+}
+
+// Postpone takes the drain back to its start, to begin at the given time.
+func (d *Document) Postpone(until time.Time) {
+	d.startOver()
+	d.Turn, d.ResolveAt = Turn{}, until
 }
 
 // End sends the drain to Complete.
@@ -160,7 +185,9 @@ func (d *Document) due() (Step, time.Time) {
 	if d.Pods.Unasked > 0 || d.Pods.CheckedAt.IsZero() {
 		podStep = EvictBatch
 	}
-	deregistering := d.Balancers.DeregisteredAt.IsZero()
+	// A node that is kept in its balancers stays there while its pods stand still for hours.
+	parked := d.Balancers.KeptFor != "" && !d.Balancers.Labelled && !d.Pods.Done() && d.Pods.CheckedAt.Sub(d.Pods.MovedAt) > time.Hour
+	deregistering := d.Balancers.DeregisteredAt.IsZero() && !parked
 	switch {
 	case d.Failure != nil:
 		return NeedsAttention, atOnce

@@ -15,12 +15,19 @@ const (
 	firstHourPoll = 45 * time.Second
 	laterPoll     = 4 * time.Minute
 
-	// An execution dies at 25,000 history events. After freeSteps every step waits rationedWait,
-	// except close to the deadline, which keeps the longest hook's drain under 20,000.
-	freeSteps    = 500
-	rationedWait = 280 * time.Second
-	homeStretch  = 20 * time.Minute
+	// An execution dies at 25,000 history events. A drain starts with freeSteps and earns another
+	// every stepEvery; one that has spent more waits laterPoll before each step, except in the home
+	// stretch before its deadline. That keeps the longest hook's drain under 20,000.
+	freeSteps   = 450
+	stepEvery   = 220 * time.Second
+	homeStretch = 20 * time.Minute
 )
+
+// Rationed reports whether the drain must save on steps.
+func (d *Document) Rationed(now time.Time) bool {
+	earned := int(min(now.Sub(d.StartedAt), LongestHook) / stepEvery)
+	return d.Steps > freeSteps+earned && (d.Deadline.IsZero() || now.Before(d.Deadline.Add(-homeStretch)))
+}
 
 // PollAt returns when to look again at something that has not changed since the given time. The
 // wait grows with the standstill, and is jittered so that drains started together drift apart.
@@ -45,8 +52,9 @@ func (d *Document) secondsUntil(step Step, dueAt, now time.Time) int {
 	if step == NeedsAttention || step == Done {
 		return 0
 	}
-	if d.Steps > freeSteps && step != Complete {
-		rationed := now.Add(rationedWait)
+	// A step that asked for a look at the instance has had its wait already.
+	if d.Rationed(now) && step != Complete && step != ResolveNode && now.Sub(d.Instance.ReadAt) > silentNodeLook {
+		rationed := now.Add(laterPoll)
 		if !d.Deadline.IsZero() {
 			rationed = Earliest(rationed, d.Deadline.Add(-homeStretch))
 		}
@@ -74,7 +82,7 @@ func (d *Document) secondsUntil(step Step, dueAt, now time.Time) int {
 // after it. A holder that dies frees its slot soon after.
 func (d *Document) SlotNeededUntil(now time.Time) time.Time {
 	if d.Steps >= freeSteps {
-		return now.Add(3 * rationedWait)
+		return now.Add(3 * laterPoll)
 	}
 	return d.PollAt(Earliest(d.Pods.MovedAt, now), now.Add(StepLimit))
 }

@@ -15,9 +15,6 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/step"
 )
 
-// instanceReadLife is how often EC2 is asked whether the machine behind a silent Node still runs.
-const instanceReadLife = 10 * time.Second
-
 // Run is one invocation of a step, with its cluster and Node.
 type Run struct {
 	*step.Run
@@ -60,8 +57,8 @@ func (r *Run) attempt(ctx context.Context, name drain.Step, work func(context.Co
 	if r.Node == nil || r.Node.UID != d.Node.UID {
 		return kube.ErrNodeGone
 	}
-	if !r.Node.Ready && !d.Request.NoNotice() && r.StartedAt.Sub(d.Instance.ReadAt) > instanceReadLife {
-		d.LookAgain("node " + d.Node.Name + " is not Ready")
+	if why := d.NeedsLook(r.Node.Ready, r.StartedAt); why != "" {
+		d.LookAgain(why)
 		return nil
 	}
 	if name != drain.Cordon {
