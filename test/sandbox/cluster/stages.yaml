@@ -155,7 +155,8 @@ spec:
           {{ end }}
 ---
 # A deleted pod exits, at the latest when its grace period ends. The deletion timestamp says when that
-# is, but is rounded down to a second.
+# is, but is rounded down to a second. The update to no grace that precedes the removal must not match:
+# kwok deletes by name, and a second deletion could hit a StatefulSet's next pod.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata: {name: pod-exit}
@@ -168,6 +169,7 @@ spec:
         key: |
           select(.metadata.annotations["sandbox/kubelet"] == null
             and .metadata.deletionTimestamp != null
+            and .metadata.deletionGracePeriodSeconds > 0
             and (.status.phase | IN("Pending", "Running"))
             and .metadata.finalizers == null) | true
   delay:
