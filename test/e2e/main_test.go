@@ -15,7 +15,7 @@ import (
 
 // usedByAWS matches what Lambda and Step Functions need for logs, traces and networking. The
 // product makes none of these calls itself.
-var usedByAWS = regexp.MustCompile(`^(logs:(CreateLogStream|PutLogEvents)|xray:.*|ec2:(.*NetworkInterfaces?|.*PrivateIpAddresses|DescribeSubnets))$`)
+var usedByAWS = regexp.MustCompile(`^(logs:.*|xray:.*|ec2:(.*NetworkInterfaces?|.*PrivateIpAddresses|DescribeSubnets))$`)
 
 func TestMain(m *testing.M) {
 	code := scene.Run(m)

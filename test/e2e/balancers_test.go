@@ -1,0 +1,265 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/test/sandbox"
+	"github.com/nodedrainer/node-drainer/test/sandbox/account"
+	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
+	"github.com/nodedrainer/node-drainer/test/scene"
+)
+
+// balancerZoo registers a node with one balancer of each kind that a drain must tell apart.
+func balancerZoo(s *scene.Scene, options ...scene.NodeOption) scene.Node {
+	const delay = 2 * time.Second
+	ours := sandbox.ClusterTags(sandbox.ClusterName)
+	groups := []account.TargetGroup{
+		{Name: "tagged", Tags: ours, DeregistrationDelay: delay},
+		{Name: "controller", Tags: map[string]string{"elbv2.k8s.aws/cluster": sandbox.ClusterName}, DeregistrationDelay: delay},
+		{Name: "attached", DeregistrationDelay: delay},
+		{Name: "listed", DeregistrationDelay: delay},
+		{Name: "foreign", Tags: sandbox.ClusterTags("other")},
+		{Name: "untagged"},
+	}
+	for _, group := range append(groups, account.TargetGroup{Name: "by-ip", TargetType: "ip", Tags: ours}, account.TargetGroup{Name: "elsewhere", VPC: "vpc-0fff", Tags: ours}) {
+		s.Account.PutTargetGroup(group)
+	}
+	s.Account.PutClassicBalancer(account.ClassicBalancer{Name: "tagged-classic", Tags: ours, DrainingTimeout: delay})
+	s.Account.PutClassicBalancer(account.ClassicBalancer{Name: "listed-classic", DrainingTimeout: delay})
+	s.Check(s.Account.PutGroup(account.Group{Name: sandbox.GroupName, Tags: ours, TargetGroups: []string{"attached"}}))
+	node := s.Node("a", append(options, scene.InClassicBalancers("tagged-classic", "listed-classic"))...)
+	for _, group := range groups {
+		s.Check(s.Account.RegisterTarget(group.Name, node.InstanceID, 30080, 30443))
+	}
+	return node
+}
+
+func stillRegistered(s *scene.Scene, node scene.Node) []string {
+	var names []string
+	for _, target := range s.Account.Targets(node.InstanceID) {
+		if target.State == account.Registered {
+			names = append(names, target.Balancer)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func TestEveryBalancerOfTheClusterIsLeftOnEveryPort(t *testing.T) {
+	s := scene.New(t, bounded)
+	node := balancerZoo(s)
+	s.Check(s.Account.SetTargetHealth(node.InstanceID, "unhealthy.draining"))
+
+	endsAs(t, s.Start(`{"instanceId": %q}`, node.InstanceID), drain.Drained)
+
+	for _, target := range s.Account.Targets(node.InstanceID) {
+		theirs := target.Balancer == "foreign" || target.Balancer == "untagged"
+		expect(t, theirs && target.State == account.Registered || !theirs && target.State == account.Deregistered, "%+v", target)
+	}
+	asked := fmt.Sprint(calls(s, "DescribeTargetHealth"), calls(s, "DescribeTags"))
+	expect(t, !strings.Contains(asked, "by-ip") && !strings.Contains(asked, "elsewhere"), "a group of another type or VPC was asked")
+	patches := s.Requests("patch", "nodes")
+	label := patches[slices.IndexFunc(patches, func(e cluster.AuditEntry) bool { return strings.Contains(string(e.Body), excludeLabel) })]
+	expect(t, label.Time.Before(calls(s, ":Deregister")[0].Time), "the instance was deregistered before its Node was labelled")
+}
+
+func TestAnInvoluntaryDrainEvictsFirstAndSearchesNoBalancer(t *testing.T) {
+	s := scene.New(t, bounded)
+	node := balancerZoo(s, scene.Spot())
+	s.Pod("web", node)
+
+	s.Send(spotEvent(node, time.Now()))
+	endsAs(t, s.Drain(node), drain.Drained)
+
+	left := stillRegistered(s, node)
+	expect(t, slices.Equal(left, []string{"controller", "foreign", "tagged", "tagged-classic", "untagged"}), "still registered with %v", left)
+	expect(t, len(calls(s, "DescribeTags"))+len(calls(s, "DescribeLoadBalancers")) == 0, "it searched")
+	expect(t, stoppedAt(s, "web").Before(calls(s, "elasticloadbalancing")[0].Time), "balancers came before the first eviction")
+	expect(t, s.NodeObject(node).Labels[excludeLabel] == "true", "the Node is not labelled")
+}
+
+func TestBalancersDrainWhileThePodsMove(t *testing.T) {
+	s := scene.New(t)
+	s.Account.PutTargetGroup(account.TargetGroup{Name: "web", Tags: sandbox.ClusterTags(sandbox.ClusterName), DeregistrationDelay: 25 * time.Second})
+	node := s.Node("a", scene.InTargetGroups("web"))
+	s.Pod("web", node)
+
+	s.ScaleIn(node)
+	endsAs(t, s.Drain(node), drain.Drained)
+
+	target, evicted := s.Account.Targets(node.InstanceID)[0], stoppedAt(s, "web")
+	expect(t, target.DrainBegan.Before(evicted) && evicted.Before(target.DrainEnded), "evicted at %s, outside the draining: %+v", evicted, target)
+	expect(t, len(calls(s, "DescribeTargetHealth")) == 2, "a known delay takes one look before and one after, not %d", len(calls(s, "DescribeTargetHealth")))
+}
+
+func TestALeadTimePutsDeregistrationFirst(t *testing.T) {
+	s := scene.New(t, leading)
+	node := s.Node("a", scene.InTargetGroups("web"))
+	s.Pod("web", node)
+
+	s.ScaleIn(node)
+	endsAs(t, s.Drain(node), drain.Drained)
+
+	lead := stoppedAt(s, "web").Sub(s.Account.Targets(node.InstanceID)[0].DrainBegan)
+	expect(t, lead >= 6*time.Second, "the pod was evicted %s after deregistration", lead)
+}
+
+func TestTheLastLocalEndpointsMoveBeforeTheNodeLeavesItsBalancers(t *testing.T) {
+	s := scene.New(t)
+	node, alsoLeaving := s.Node("a", scene.InTargetGroups("ingress")), s.Node("b")
+	s.Pod("twin", alsoLeaving)
+	patchPod(t, s, "twin", `{"metadata":{"labels":{"app":"ingress"}}}`)
+	patchNode(t, s, alsoLeaving, `{"spec":{"unschedulable":true}}`)
+	s.Deployment("ingress", 1, scene.On(node), scene.Annotated("node-drainer/drain", "wait"))
+	s.Service("ingress", corev1.ServiceExternalTrafficPolicyLocal)
+	s.Eventually("both pods are endpoints", func() bool {
+		list, err := s.Kube.DiscoveryV1().EndpointSlices(s.Namespace).List(t.Context(), metav1.ListOptions{})
+		text, _ := json.Marshal(list)
+		return err == nil && strings.Count(string(text), `"ready":true`) == 2
+	})
+
+	s.ScaleIn(node)
+	s.Drain(node).Says("the node has the last ready endpoints of service " + s.Namespace + "/ingress")
+	s.Drain(node).Says("is held by")
+	_, labelled := s.NodeObject(node).Labels[excludeLabel]
+	expect(t, !labelled && len(stillRegistered(s, node)) == 1, "the node left its balancer while only a cordoned node had another endpoint")
+
+	patchPod(t, s, s.PodsOn(node, "ingress")[0].Name, `{"metadata":{"annotations":{"node-drainer/drain":null}}}`)
+	endsAs(t, s.Drain(node), drain.Drained)
+	expect(t, s.Account.Targets(node.InstanceID)[0].DrainBegan.After(stoppedAt(s, "ingress")), "the node left its balancer before the pod moved")
+}
+
+func TestLocalEndpointsOnAnotherNodeLetItLeaveAtOnce(t *testing.T) {
+	s := scene.New(t)
+	node, _ := s.Node("a", scene.InTargetGroups("ingress")), s.Node("b")
+	s.DaemonSet("ingress")
+	s.Service("ingress", corev1.ServiceExternalTrafficPolicyLocal)
+	s.Pod("web", node)
+
+	s.ScaleIn(node)
+	endsAs(t, s.Drain(node), drain.Drained)
+
+	expect(t, s.Account.Targets(node.InstanceID)[0].DrainBegan.Before(stoppedAt(s, "web")), "deregistration waited for no reason")
+}
+
+func TestAnInstanceThatIsRegisteredAgainIsDeregisteredAgain(t *testing.T) {
+	s := scene.New(t)
+	node := s.Node("a", scene.InTargetGroups("web"), scene.InClassicBalancers("legacy"))
+	s.Pod("held", node, scene.Annotated("node-drainer/drain", "wait"))
+	left := leftAtRelease(t, s, node)
+	s.ScaleIn(node)
+	s.Drain(node).Says("deregistered from 2")
+
+	s.Check(s.Account.RegisterTarget("web", node.InstanceID))
+	s.Check(s.Account.RegisterWithClassic("legacy", node.InstanceID))
+	patchPod(t, s, "held", `{"metadata":{"annotations":{"node-drainer/drain":null}}}`)
+	endsAs(t, s.Drain(node), drain.Drained)
+
+	expectLeft(t, left)
+}
+
+func TestAThrottledCallIsNeverReadAsDeregistered(t *testing.T) {
+	s := scene.New(t, bounded)
+	node := s.Node("a", scene.InTargetGroups("web"))
+	s.Account.SetFaults(func(call account.Call) account.Fault {
+		if strings.HasSuffix(call.Action, "DescribeTargetHealth") && strings.Contains(call.Role, "checkelb") {
+			return account.Fault{Fail: account.Throttle}
+		}
+		return account.Fault{}
+	})
+
+	s.ScaleIn(node)
+	receipt := endsAs(t, s.Drain(node), drain.Incomplete)
+
+	expectText(t, receipt.Skipped[0], "loadBalancers.maxWait (20s) was reached while web still held the instance")
+}
+
+func TestFiveHundredTargetGroupsAreAskedOnceEach(t *testing.T) {
+	s := scene.New(t)
+	s.Patience = 6 * time.Minute
+	addTargetGroups(s, 500)
+	node := s.Node("a", scene.InTargetGroups("group-007", "group-493"))
+	s.Pod("web", node)
+	left := leftAtRelease(t, s, node)
+
+	s.ScaleIn(node)
+	endsAs(t, s.Drain(node), drain.Drained)
+
+	expectLeft(t, left)
+	asked := map[string]int{}
+	for _, call := range calls(s, "DescribeTargetHealth") {
+		group := regexp.MustCompile(`group-\d+`).FindString(fmt.Sprint(call.Params))
+		if strings.Contains(call.Role, "checkelb") {
+			expect(t, group == "group-007" || group == "group-493", "a poll asked %s", group)
+		} else if asked[group]++; asked[group] > 1 {
+			t.Errorf("discovery asked %s again", group)
+		}
+	}
+	expect(t, len(asked) == 500, "discovery asked %d groups", len(asked))
+	health := calls(s, "DescribeTargetHealth")
+	expect(t, stoppedAt(s, "web").Before(health[250].Time), "eviction waited for discovery")
+	expectHalfOfTheAllowance(t, s)
+}
+
+func TestDrainsShareHalfOfTheBalancerAllowance(t *testing.T) {
+	s := scene.New(t)
+	addTargetGroups(s, 30)
+	var nodes []scene.Node
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		nodes = append(nodes, s.Node(name, scene.InTargetGroups("group-029")))
+	}
+
+	for _, node := range nodes {
+		s.ScaleIn(node)
+	}
+	for _, node := range nodes {
+		endsAs(t, s.Drain(node), drain.Drained)
+	}
+
+	expectHalfOfTheAllowance(t, s)
+}
+
+// With the load balancer controller's instance mode, every target group holds every node.
+func TestMoreBalancersThanTheDocumentListsAreAllWaitedFor(t *testing.T) {
+	s := scene.New(t)
+	names := addTargetGroups(s, 54)
+	s.Account.PutTargetGroup(account.TargetGroup{Name: names[53], Tags: sandbox.ClusterTags(sandbox.ClusterName), DeregistrationDelay: 35 * time.Second})
+	node := s.Node("a", scene.InTargetGroups(names...))
+	left := leftAtRelease(t, s, node)
+
+	s.ScaleIn(node)
+	endsAs(t, s.Drain(node), drain.Drained)
+
+	expectLeft(t, left)
+}
+
+func addTargetGroups(s *scene.Scene, count int) (names []string) {
+	for i := range count {
+		names = append(names, fmt.Sprintf("group-%03d", i))
+		s.Account.PutTargetGroup(account.TargetGroup{Name: names[i], Tags: sandbox.ClusterTags(sandbox.ClusterName), DeregistrationDelay: 5 * time.Second})
+	}
+	return names
+}
+
+// expectHalfOfTheAllowance runs the calls through a bucket of half the size and rate of ELB's.
+func expectHalfOfTheAllowance(t *testing.T, s *scene.Scene) {
+	t.Helper()
+	describes := calls(s, "elasticloadbalancing:Describe")
+	tokens, last := 20.0, describes[0].Time
+	for i, call := range describes {
+		tokens, last = min(20, tokens+5*call.Time.Sub(last).Seconds())-1, call.Time
+		if tokens < 0 || call.ErrorCode == "Throttling" {
+			t.Fatalf("call %d of %d went over half of the allowance", i+1, len(describes))
+		}
+	}
+}

@@ -1,0 +1,22 @@
+package e2e
+
+import (
+	"github.com/nodedrainer/node-drainer/test/scene"
+)
+
+// Each distinct text costs a synthesis, so the tests share these.
+var (
+	impatient = scene.Settings("drain: {timeout: 5s}")
+	shortHook = scene.Settings("{hooks: {heartbeatTimeout: 30s}, drain: {maxConcurrent: 1}}")
+	forcing   = scene.Settings("drain: {timeout: 5s, onTimeout: force, waitForJobs: true}")
+	leading   = scene.Settings("{drain: {timeout: 5s, onTimeout: abandon}, loadBalancers: {leadTime: 6s}}")
+	briefHold = scene.Settings("drain: {timeout: 3s, holdFor: 15s}")
+	launching = scene.Settings("{launch: {enabled: true, timeout: 45s}, hooks: {managedNodeGroups: true}}")
+	theirHook = scene.Settings("hooks: {name: terraform}")
+	bounded   = scene.Settings(`
+drain: {stuckAfter: 3s, honorSafeToEvict: true, waitForJobs: true}
+volumes: {maxWait: 4s}
+loadBalancers: {maxWait: 20s, targetGroups: [listed], classic: [listed-classic]}
+events: {restoreAfter: 1s, deleteNode: false}
+notify: {webhookSecret: slack, blockedAfter: 2s}`)
+)

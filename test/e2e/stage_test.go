@@ -1,0 +1,91 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodedrainer/node-drainer/test/sandbox"
+	"github.com/nodedrainer/node-drainer/test/sandbox/account"
+	"github.com/nodedrainer/node-drainer/test/sandbox/eventbridge"
+	"github.com/nodedrainer/node-drainer/test/scene"
+)
+
+// blockedApp runs one pod on the node, under a budget that lets none go.
+func blockedApp(s *scene.Scene, app string, node scene.Node, options ...scene.PodOption) {
+	s.Deployment(app, 1, append(options, scene.On(node))...)
+	s.Budget(app, 0)
+}
+
+// addGroup makes a group of the sandbox's cluster, with more tags given as key, value, key, value.
+func addGroup(s *scene.Scene, name string, tags ...string) {
+	all := sandbox.ClusterTags(sandbox.ClusterName)
+	for pair := range slices.Chunk(tags, 2) {
+		all[pair[0]] = pair[1]
+	}
+	s.Check(s.Account.PutGroup(account.Group{Name: name, Tags: all}))
+}
+
+// interrupt sends a spot notice of which only so much is left, and returns its deadline.
+func interrupt(s *scene.Scene, node scene.Node, action string, left time.Duration) time.Time {
+	deadline, err := s.Account.InterruptSpot(node.InstanceID, account.Interruption{Action: action, Time: time.Now().Add(left - account.Notice)})
+	s.Check(err)
+	return deadline
+}
+
+// rawEvent writes an event by hand.
+func rawEvent(source, detailType string, at time.Time, detail string, args ...any) string {
+	return fmt.Sprintf(`{"version":"0","id":"1","source":%q,"detail-type":%q,"account":%q,"region":%q,"time":%q,"resources":[],"detail":%s}`,
+		source, detailType, account.ID, account.Region, at.UTC().Format(time.RFC3339), fmt.Sprintf(detail, args...))
+}
+
+func spotEvent(node scene.Node, at time.Time) string {
+	return rawEvent("aws.ec2", "EC2 Spot Instance Interruption Warning", at, `{"instance-id":%q,"instance-action":"terminate"}`, node.InstanceID)
+}
+
+func hookEvent(node scene.Node, group, hook string, at time.Time) string {
+	return rawEvent("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action", at,
+		`{"AutoScalingGroupName":%q,"LifecycleHookName":%q,"EC2InstanceId":%q}`, group, hook, node.InstanceID)
+}
+
+// dropEvents loses every event that contains one of the texts.
+func dropEvents(s *scene.Scene, texts ...string) {
+	s.Bus.SetFault(func(event []byte) eventbridge.Fault {
+		return eventbridge.Fault{Drop: slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(string(event), text) })}
+	})
+}
+
+func patchNode(t *testing.T, s *scene.Scene, node scene.Node, patch string) {
+	t.Helper()
+	_, err := s.Kube.CoreV1().Nodes().Patch(t.Context(), node.Name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{})
+	s.Check(err)
+}
+
+func patchPod(t *testing.T, s *scene.Scene, name, patch string) {
+	t.Helper()
+	_, err := s.Kube.CoreV1().Pods(s.Namespace).Patch(t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	s.Check(err)
+}
+
+func withFinalizer(p *corev1.PodTemplateSpec) { p.Finalizers = []string{"example.com/keep"} }
+
+// sweepUntil runs sweeps until something holds.
+func sweepUntil(s *scene.Scene, what string, holds func() bool) {
+	s.Eventually(what, func() bool {
+		s.Sweep()
+		return holds()
+	})
+}
+
+// launchInstance starts an instance in a group. Its Node, if any, is the test's to add.
+func launchInstance(s *scene.Scene, spec account.InstanceSpec) (account.Instance, scene.Node) {
+	instance, err := s.Account.Launch(spec)
+	s.Check(err)
+	return instance, scene.Node{InstanceID: instance.ID}
+}

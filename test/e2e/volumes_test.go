@@ -1,0 +1,39 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/test/sandbox/account"
+	"github.com/nodedrainer/node-drainer/test/scene"
+)
+
+func TestTheDrainWaitsForTheVolumesOfEvictedPodsOnly(t *testing.T) {
+	s := scene.New(t)
+	node := s.Node("a")
+	s.Volume("data", 8*time.Second)
+	s.Volume("cache", 0)
+	s.Pod("db", node, scene.Mounting("data"))
+	s.DaemonSet("agent", scene.Mounting("cache"))
+	left := leftAtRelease(t, s, node)
+
+	s.ScaleIn(node)
+	s.Drain(node).Says("waiting for 1 volume: " + s.Name + "-data is still attached")
+	endsAs(t, s.Drain(node), drain.Drained)
+
+	expectLeft(t, left, "agent", "volume cache")
+}
+
+func TestTheVolumeWaitIsBounded(t *testing.T) {
+	s := scene.New(t, bounded)
+	node := s.Node("a")
+	s.Volume("data", time.Hour)
+	s.Pod("db", node, scene.Mounting("data"))
+
+	s.ScaleIn(node)
+	receipt := endsAs(t, s.Drain(node), drain.Incomplete)
+
+	expectText(t, receipt.Skipped[0], "volumes.maxWait (4s) was reached", "-data")
+	expectReleased(t, s, node, account.Continue)
+}
