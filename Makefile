@@ -12,7 +12,9 @@ include tools.mk
 # What stands in for AWS must never look for real credentials or call home.
 OFFLINE := AWS_EC2_METADATA_DISABLED=true CDK_DISABLE_CLI_TELEMETRY=true
 # For the deploy targets: make deploy CLUSTER=prod
-CDK_CONTEXT := $(if $(CLUSTER),-c cluster=$(CLUSTER)) $(if $(CONFIG),-c config=$(CONFIG)) $(if $(STACK),-c stack=$(STACK))
+CDK_CONTEXT = $(if $(CLUSTER),-c cluster=$(CLUSTER)) $(if $(CONFIG),-c config=$(CONFIG)) $(if $(STACK),-c stack=$(STACK))
+need_cluster = @test -n "$(CLUSTER)$(CONFIG)$(wildcard drainer.y*ml)$(findstring cluster=,$(ARGS))" || \
+	{ echo "make $@ needs the cluster: run make $@ CLUSTER=NAME, or list it in drainer.yaml" >&2; exit 1; }
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
 .PHONY: help demo test lint bench soak docs sandbox deploy diff destroy logs release clean
@@ -25,6 +27,8 @@ demo: sandbox ## Watch two drains on the sandbox
 
 test: sandbox $(TOOLS)/oldest/.installed ## Run the unit, template and end-to-end tests
 	$(OFFLINE) go test ./...
+	@# One synthesis first, so that the test packages do not all compile the functions for Lambda at once.
+	$(OFFLINE) npx cdk synth --quiet --no-notices --no-staging --app bin/app -c cluster=sandbox -o $(TOOLS)/cdk.out
 	cd test && $(OFFLINE) go test -count=1 -timeout=30m ./...
 
 lint: sandbox $(TOOLS)/checks/.installed ## Check the Go code, the templates, the definitions and the workflow
@@ -34,8 +38,8 @@ lint: sandbox $(TOOLS)/checks/.installed ## Check the Go code, the templates, th
 	cd test && go vet ./... && $(CHECKS)/golangci-lint run --config ../.golangci.yml ./...
 	rm -rf $(TOOLS)/lint
 	$(OFFLINE) npx cdk synth --quiet --no-notices --no-staging -c config=test/every-setting.yaml -o $(TOOLS)/lint
-	$(OFFLINE) go run ./infra/release -template-only -out $(TOOLS)/lint
-	$(OFFLINE) $(CHECKS)/cfn-lint --ignore-checks W3005 --template $(TOOLS)/lint/*.template.json
+	$(OFFLINE) go run ./infra/release -template-only -out $(TOOLS)/lint/release
+	$(OFFLINE) $(CHECKS)/cfn-lint --ignore-checks W3005 --template $(TOOLS)/lint/*.template.json $(TOOLS)/lint/release/*.json
 	bin/sandbox definition --dir $(TOOLS)/lint/definitions $(TOOLS)/lint | xargs -n 1 test/node_modules/.bin/asl-validator --json-path
 	$(CHECKS)/actionlint
 
@@ -55,20 +59,25 @@ sandbox: $(SANDBOX_TOOLS) ## Build bin/sandbox, bin/drainctl and all that they n
 
 deploy diff: node_modules/.installed
 deploy: ## Deploy to your AWS account: CLUSTER=NAME, or a drainer.yaml
+	$(need_cluster)
 	npx cdk deploy $(CDK_CONTEXT) $(ARGS)
 
-diff: ## Show what a deploy would change
+diff: ## Show what a deploy with the same CLUSTER or drainer.yaml would change
+	$(need_cluster)
 	npx cdk diff $(CDK_CONTEXT) $(ARGS)
 
+# Deleting goes by the stack's name alone, but the app wants a cluster before it tells that name.
+destroy: override CLUSTER := $(or $(CLUSTER),any)
 destroy: node_modules/.installed ## Let running drains end, take the hooks off, and delete the stack
 	npx cdk destroy $(CDK_CONTEXT) $(ARGS)
 
 logs: ## Follow the functions' logs
 	go run ./cmd/drainctl logs --follow $(if $(STACK),--stack $(STACK)) $(ARGS)
 
-release: ## Build the zips, drainctl, the plain template and checksums into dist/
+release: ## Build the zips, drainctl, the templates and checksums into dist/
+	$(call need,node,Node.js 22 or later)
 	rm -rf dist
-	$(OFFLINE) go run ./infra/release -version $(VERSION) -out dist
+	$(OFFLINE) go run ./infra/release -version $(VERSION) -out dist $(ARGS)
 
 clean: ## Remove what the other targets installed or built
 	rm -rf $(TOOLS) bin dist cdk.out node_modules test/node_modules

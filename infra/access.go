@@ -61,26 +61,27 @@ func (d *NodeDrainer) addClusterAccess(own awsiam.IRole) []constructs.IDependabl
 func (d *NodeDrainer) addEKSAccess(scope constructs.Construct, cluster Cluster) {
 	wantsEntry := cluster.Access == config.AccessEntry && d.settings.ClusterRoleARN == ""
 	// Checked first, so that a cluster that allows no access entries gets advice and not a bare rollback.
-	check := awscdk.NewCustomResource(scope, new("Check"), &awscdk.CustomResourceProps{
-		ServiceToken: d.functions["setup"].FunctionArn(), ResourceType: new("Custom::ClusterCheck"),
-		Properties: &map[string]any{"Cluster": cluster.Name, "WantsAccessEntry": fmt.Sprint(wantsEntry)},
-	})
+	check := d.callSetup(scope, "Check", "Custom::ClusterCheck", map[string]any{"Cluster": cluster.Name, "WantsAccessEntry": fmt.Sprint(wantsEntry)})
 	if wantsEntry {
-		entry := awseks.NewCfnAccessEntry(scope, new("AccessEntry"), &awseks.CfnAccessEntryProps{
-			ClusterName: &cluster.Name, PrincipalArn: d.ClusterRole.RoleArn(), KubernetesGroups: jsii.Strings(config.KubernetesGroup),
-		})
-		entry.Node().AddDependency(check)
+		d.addAccessEntry(scope, cluster.Name, check)
 	}
 	if groups := d.settings.Network.SecurityGroups; len(groups) > 0 {
-		letIn(scope, &groups[0])
+		letIn(scope, check, &groups[0])
 	}
 }
 
-// letIn opens the API server of the cluster that was checked in scope to a security group.
-func letIn(scope constructs.Construct, securityGroup *string) awsec2.CfnSecurityGroupIngress {
-	check := scope.Node().FindChild(new("Check"))
+func (d *NodeDrainer) addAccessEntry(scope constructs.Construct, cluster string, check awscdk.CustomResource) awscdk.CfnResource {
+	entry := awseks.NewCfnAccessEntry(scope, new("AccessEntry"), &awseks.CfnAccessEntryProps{
+		ClusterName: &cluster, PrincipalArn: d.ClusterRole.RoleArn(), KubernetesGroups: jsii.Strings(config.KubernetesGroup),
+	})
+	entry.Node().AddDependency(check)
+	return entry
+}
+
+// letIn opens the API server of the checked cluster to a security group.
+func letIn(scope constructs.Construct, check awscdk.CustomResource, securityGroup *string) awscdk.CfnResource {
 	return awsec2.NewCfnSecurityGroupIngress(scope, new("Ingress"), &awsec2.CfnSecurityGroupIngressProps{
-		GroupId: check.(awscdk.CustomResource).GetAttString(new("SecurityGroup")), SourceSecurityGroupId: securityGroup,
+		GroupId: check.GetAttString(new("SecurityGroup")), SourceSecurityGroupId: securityGroup,
 		IpProtocol: new("tcp"), FromPort: new(443.0), ToPort: new(443.0), Description: new("node-drainer to the API server"),
 	})
 }

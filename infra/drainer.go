@@ -3,8 +3,11 @@ package infra
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/aws/aws-cdk-go/awscdk/v2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
@@ -18,8 +21,12 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/config"
 )
 
-// A function's environment holds 4 KB, of which names and ARNs take the rest.
-const maxSettingsSize = 3400
+const (
+	// A function's environment holds 4 KB, of which names and ARNs take the rest.
+	maxSettingsSize = 3700
+	// tokenAllowance is added for each value that only the deploy will tell.
+	tokenAllowance = 64
+)
 
 // NodeDrainer drains the Kubernetes nodes of EC2 instances that are about to go.
 type NodeDrainer struct {
@@ -61,35 +68,59 @@ func configure(scope constructs.Construct, id string, props *NodeDrainerProps) (
 		props = &NodeDrainerProps{}
 	}
 	d := &NodeDrainer{Construct: constructs.NewConstruct(scope, &id), name: props.Name, functions: map[string]awslambda.Function{}}
+	if err := d.claimName(); err != nil {
+		return nil, err
+	}
+	d.settings = props.settings(d.Construct)
+	err := d.settings.Validate()
+	if err == nil {
+		d.settingsJSON, err = forFunctions(d.settings)
+	}
+	return d, err
+}
+
+// claimName refuses at synth the names that would fail half way through a deploy.
+func (d *NodeDrainer) claimName() error {
 	known := d.name
 	if d.name == "" {
 		d.name, known = *awscdk.Aws_STACK_NAME(), *d.stack().StackName()
-	}
-	if !isToken(known) {
-		if err := config.CheckName(known); err != nil {
-			return nil, err
+		if isToken(known) {
+			return errors.New("a nested stack's generated name is too long to name functions after: set Name")
 		}
 	}
-	d.settings = props.settings(d.Construct)
-	if err := d.settings.Validate(); err != nil {
-		return nil, err
+	if isToken(known) {
+		return nil
 	}
-	// CAs go into secrets, and the network is the stack's business alone.
-	forFunctions := d.settings
-	forFunctions.Clusters, forFunctions.Network = slices.Clone(d.settings.Clusters), config.Network{}
-	for i := range forFunctions.Clusters {
-		forFunctions.Clusters[i].CA = ""
+	if err := config.CheckName(known); err != nil {
+		return err
 	}
-	text, err := json.Marshal(forFunctions)
+	claim := "NodeDrainerNamed-" + known
+	if d.stack().Node().TryFindChild(&claim) != nil {
+		return fmt.Errorf("this stack already has a drainer named %s: give each its own Name", known)
+	}
+	constructs.NewConstruct(d.stack(), &claim)
+	return nil
+}
+
+// forFunctions leaves out the CAs, which go into secrets, and the network, which is the stack's
+// business alone.
+func forFunctions(settings Settings) (string, error) {
+	settings.Clusters, settings.Network = slices.Clone(settings.Clusters), config.Network{}
+	for i := range settings.Clusters {
+		settings.Clusters[i].CA = ""
+	}
+	encoded, err := json.Marshal(settings)
 	if err != nil {
-		return nil, fmt.Errorf("write the settings: %w", err)
+		return "", fmt.Errorf("write the settings: %w", err)
 	}
-	if len(text) > maxSettingsSize {
-		return nil, fmt.Errorf("the settings take %d bytes, and a function's environment has room for %d: "+
-			"use names for ARNs, hooks.tag for hooks.groups, or discoverClusters for clusters", len(text), maxSettingsSize)
+	// Lambda measures the variables as JSON, so every quote counts twice. The role has a variable of its own too.
+	text := string(encoded)
+	size := len(strconv.Quote(text)) + tokenAllowance*strings.Count(text, "${Token[") + len(settings.ClusterRoleARN)
+	if size > maxSettingsSize {
+		return "", fmt.Errorf("the settings take %d bytes, and a function's environment has room for %d: "+
+			"use names for ARNs, hooks.tag for hooks.groups, or discoverClusters for clusters", size, maxSettingsSize)
 	}
-	d.settingsJSON = string(text)
-	return d, nil
+	return text, nil
 }
 
 func (d *NodeDrainer) build(props *NodeDrainerProps) {

@@ -60,13 +60,20 @@ func (d *NodeDrainer) addEventRules(machines []constructs.IDependable) []constru
 
 // addHooks depends on all that a drain needs: the hooks go on last, and at destroy come off first.
 func (d *NodeDrainer) addHooks(needs []constructs.IDependable) awscdk.CustomResource {
-	hooks := awscdk.NewCustomResource(d.Construct, new("Hooks"), &awscdk.CustomResourceProps{
-		ServiceToken: d.functions["setup"].FunctionArn(), ResourceType: new("Custom::LifecycleHooks"),
-		Properties: &map[string]any{"Settings": d.settingsJSON},
-	})
+	hooks := d.callSetup(d.Construct, "Hooks", "Custom::LifecycleHooks", map[string]any{"Settings": d.settingsJSON})
 	hooks.Node().AddDependency(append(needs, d.functions["doctor"])...)
 	d.HookedGroups = hooks.GetAttString(new("Groups"))
 	return hooks
+}
+
+// callSetup adds a custom resource that the setup function answers.
+func (d *NodeDrainer) callSetup(scope constructs.Construct, id, resourceType string, properties map[string]any) awscdk.CustomResource {
+	setup := d.functions["setup"]
+	// Without it, CloudFormation waits an hour for a function that has died.
+	properties["ServiceTimeout"] = *setup.Timeout().ToSeconds(nil) + 60
+	return awscdk.NewCustomResource(scope, &id, &awscdk.CustomResourceProps{
+		ServiceToken: setup.FunctionArn(), ResourceType: &resourceType, Properties: &properties,
+	})
 }
 
 // addSweep makes the sweep, its role included, go before the hooks do, or it would put them back.

@@ -138,4 +138,5 @@ func joinVPC(function awslambda.Function, subnets, securityGroups any, condition
 	}
 	resourceOf(function).AddPropertyOverride(new("VpcConfig"), placement)
 	resourceOf(function.Role()).AddPropertyOverride(new("Policies"), policies)
+	suppress(function.Role(), "AwsSolutions-IAM5", "Lambda makes the network interfaces of a function in a VPC with its role, and asks for these actions on every resource.", `/^Resource::\*$/`)
 }

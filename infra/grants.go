@@ -1,6 +1,7 @@
 package infra
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -11,8 +12,11 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/drain"
 )
 
-// With more clusters than this, one statement for each would not fit in a role's policy.
-const mostTagScopedClusters = 10
+// With more than these, naming each would not fit in the 10,240 characters of a role's policies.
+const (
+	mostTagScopedClusters = 10
+	mostNamedGroups       = 25
+)
 
 // grant is one statement of a role's policy.
 type grant struct {
@@ -54,7 +58,7 @@ func (d *NodeDrainer) onGroups(action string) []grant {
 		clusters = append(clusters, cluster.Name)
 	}
 	// A hook that the user manages may be on a group whose instances alone are tagged.
-	if d.settings.DiscoverClusters || d.settings.Hooks.Name != "" || len(clusters) > mostTagScopedClusters || slices.ContainsFunc(clusters, isToken) {
+	if d.settings.Hooks.Name != "" || len(d.settings.Hooks.Groups) > mostNamedGroups {
 		return d.onEveryGroup(action)
 	}
 	scoped := func(resources []string, conditions map[string]any) grant {
@@ -67,6 +71,10 @@ func (d *NodeDrainer) onGroups(action string) []grant {
 	}
 	if len(listed) > 0 {
 		return []grant{scoped(listed, nil)}
+	}
+	// The usual cluster tag has the name in its key, and a template cannot compute a key.
+	if d.settings.DiscoverClusters || len(clusters) > mostTagScopedClusters || slices.ContainsFunc(clusters, isToken) {
+		return d.onEveryGroup(action)
 	}
 	var grants []grant
 	everyGroup := []string{d.groupARN("*")}
@@ -82,7 +90,7 @@ func (d *NodeDrainer) onGroups(action string) []grant {
 func (d *NodeDrainer) onEveryGroup(action string) []grant {
 	return []grant{{
 		actions: []string{"autoscaling:" + action}, resources: []string{d.groupARN("*")},
-		wildcard: wildcard{`.*:autoScalingGroup:.*`, "The groups are found at run time, and no tag that is known at synth marks them all."},
+		wildcard: wildcard{`.*:autoScalingGroup:.*`, "No list of names or tags that is known at synth, and fits in a policy, covers every group that may have the hook."},
 	}}
 }
 
@@ -153,8 +161,29 @@ func (d *NodeDrainer) signInGrants() []grant {
 	return grants
 }
 
-func allow(role awsiam.IRole, grants []grant) {
+// merge joins the grants that differ only in their actions, or only in their resources, so that a
+// policy fits whichever feature flags the importing app has.
+func merge(grants []grant) []grant {
+	var merged []grant
 	for _, g := range grants {
+		i := slices.IndexFunc(merged, func(m grant) bool {
+			return m.wildcard == g.wildcard && reflect.DeepEqual(m.conditions, g.conditions) &&
+				(slices.Equal(m.resources, g.resources) || slices.Equal(m.actions, g.actions))
+		})
+		switch {
+		case i < 0:
+			merged = append(merged, g)
+		case slices.Equal(merged[i].resources, g.resources):
+			merged[i].actions = slices.Concat(merged[i].actions, g.actions)
+		default:
+			merged[i].resources = slices.Concat(merged[i].resources, g.resources)
+		}
+	}
+	return merged
+}
+
+func allow(role awsiam.IRole, grants []grant) {
+	for _, g := range merge(grants) {
 		props := &awsiam.PolicyStatementProps{Actions: jsii.Strings(g.actions...), Resources: jsii.Strings(g.resources...)}
 		if g.conditions != nil {
 			props.Conditions = &g.conditions

@@ -16,7 +16,8 @@ import (
 type NodeDrainerProps struct {
 	// Settings has the keys of drainer.yaml. Start from DefaultSettings or ReadSettings.
 	Settings *Settings
-	// Name names the state machine, the functions and the hook. The default is the stack's name.
+	// Name names the state machine, the functions and the hook. The default is the stack's name. A
+	// nested stack, or a second drainer in one stack, needs it.
 	Name string
 	// Clusters are EKS clusters to serve, by access entry.
 	Clusters []awseks.ICluster
@@ -29,6 +30,7 @@ type NodeDrainerProps struct {
 	// SecurityGroups are theirs in the VPC. The default is a new group.
 	SecurityGroups []awsec2.ISecurityGroup
 	// ClusterRole is a cluster-access role of your own, which you map in each cluster yourself.
+	// It must trust the functions' roles, for example by trusting the account.
 	ClusterRole awsiam.IRole
 }
 

@@ -10,11 +10,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
 )
 
-const module = "github.com/nodedrainer/node-drainer"
+const (
+	module  = "github.com/nodedrainer/node-drainer"
+	keepFor = 7 * 24 * time.Hour
+)
 
 // Source is a copy of this module: a checkout, or its folder in the module cache.
 type Source struct{ Dir, Version string }
@@ -49,7 +53,23 @@ func (s Source) Functions() (string, error) {
 		cache = os.TempDir()
 	}
 	dir := filepath.Join(cache, "node-drainer", fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.Dir+"@"+s.Version))))
-	return dir, s.Build("./functions/...", dir+string(filepath.Separator), "linux", "arm64")
+	if err := s.Build("./functions/...", dir+string(filepath.Separator), "linux", "arm64"); err != nil {
+		return "", err
+	}
+	forgetUnused(dir)
+	return dir, nil
+}
+
+// forgetUnused marks dir as used, and deletes those beside it that have long not been: each version
+// takes some 300 MB. It is housekeeping, so a failure stops nothing.
+func forgetUnused(dir string) {
+	_ = os.Chtimes(dir, time.Time{}, time.Now())
+	siblings, _ := os.ReadDir(filepath.Dir(dir))
+	for _, sibling := range siblings {
+		if info, err := sibling.Info(); err == nil && time.Since(info.ModTime()) > keepFor {
+			_ = os.RemoveAll(filepath.Join(filepath.Dir(dir), sibling.Name()))
+		}
+	}
 }
 
 // Build compiles inside the module's own folder, so that its go.mod decides the versions, and an
@@ -58,7 +78,8 @@ func (s Source) Build(packages, output, system, architecture string) error {
 	command := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=lambda.norpc",
 		"-ldflags=-s -w -X "+module+"/internal/config.Version="+s.Version, "-o", output, packages)
 	command.Dir = s.Dir
-	command.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+architecture, "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-mod=readonly")
+	command.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+architecture, "GOARM64=v8.0", "GOAMD64=v1",
+		"CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-mod=readonly")
 	if _, err := run(command); err != nil {
 		return fmt.Errorf("build %s: %w", packages, err)
 	}

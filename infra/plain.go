@@ -1,0 +1,90 @@
+package infra
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awss3"
+	"github.com/aws/constructs-go/constructs/v10"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+// NewPlainStack adds the stack behind a release's template: one drainer for one EKS cluster, set by
+// CloudFormation parameters. It takes its code from a bucket, so it needs no CDK bootstrap.
+func NewPlainStack(scope constructs.Construct, version string) (awscdk.Stack, error) {
+	stack := awscdk.NewStack(scope, new("node-drainer"), &awscdk.StackProps{
+		Description: new(config.Description + ". Give the stack a name of at most 48 characters."),
+		Synthesizer: awscdk.NewBootstraplessSynthesizer(&awscdk.BootstraplessSynthesizerProps{}),
+	})
+	p := addParameters(stack, version)
+	props := &NodeDrainerProps{Settings: DefaultSettings()}
+	// As aws-auth, the cluster gets no access entry. One is added below, under a condition.
+	props.Settings.Clusters = []Cluster{{Name: p.cluster, Access: config.AWSAuth}}
+	props.Settings.Hooks.ManagedNodeGroups = true // so that the key is written
+	d, err := configure(stack, "Drainer", props)
+	if err != nil {
+		return nil, err
+	}
+	// These settings are not text in Go, so they cannot hold a token until they are JSON.
+	d.settingsJSON = strings.NewReplacer(
+		member("access", config.AWSAuth), member("access", p.access),
+		`"drain":{`+member("timeout", d.settings.Drain.Timeout), `"drain":{`+member("timeout", p.timeout),
+		member("onTimeout", d.settings.Drain.OnTimeout), member("onTimeout", p.onTimeout),
+		`"managedNodeGroups":true`, `"managedNodeGroups":`+p.managedNodeGroups,
+	).Replace(d.settingsJSON)
+	bucket := awss3.Bucket_FromBucketName(stack, new("Code"), &p.bucket)
+	d.source = source{version, func(function string) awslambda.Code {
+		// With the version in the key, a newer template always brings its own code.
+		return awslambda.Code_FromBucketV2(bucket, new(p.prefix+version+"/"+function+".zip"), nil)
+	}}
+	d.build(props)
+	d.AddOutputs()
+	d.addOptionalAccess(p)
+	for _, construct := range *stack.Node().FindAll(constructs.ConstructOrder_PREORDER) {
+		if custom, is := construct.(awscdk.CustomResource); is {
+			// The Serverless Application Repository refuses Custom:: types.
+			resourceOf(custom).AddOverride(new("Type"), "AWS::CloudFormation::CustomResource")
+		}
+	}
+	return stack, nil
+}
+
+func member(key string, value any) string { return fmt.Sprintf(`"%s":"%s"`, key, value) }
+
+// addOptionalAccess adds the access entry and the network, each under its condition.
+func (d *NodeDrainer) addOptionalAccess(p parameters) {
+	scope := d.Node().FindChild(new("Cluster0")).(constructs.Construct)
+	check := scope.Node().FindChild(new("Check")).(awscdk.CustomResource)
+	resourceOf(check).AddPropertyOverride(new("WantsAccessEntry"), awscdk.Fn_ConditionIf(p.byAccessEntry.LogicalId(), "true", "false"))
+
+	for _, function := range d.clusterFunctions() {
+		joinVPC(function, awscdk.Fn_Split(new(","), &p.subnets, nil), []string{p.securityGroup}, p.inVPC)
+	}
+	for _, rule := range []string{"F3031", "W1030"} {
+		awscdk.Validations_Of(d.stack()).Acknowledge(&awscdk.Acknowledgment{
+			Id: new("CloudFormation-Validate::" + rule), Reason: new("Subnets and SecurityGroup default to empty, but are used only under InVpc, when both are set."),
+		})
+	}
+	for _, rule := range d.keepActive() {
+		for _, part := range *rule.Node().FindAll(constructs.ConstructOrder_PREORDER) {
+			if resource, is := part.(awscdk.CfnResource); is {
+				resource.CfnOptions().SetCondition(p.inVPC)
+			}
+		}
+	}
+
+	// The hooks depend on all that is in the cluster's scope, and DependsOn must not name a resource
+	// that may be absent. So these go beside it, and the hooks wait for them through a property.
+	optional := constructs.NewConstruct(d.Construct, new("Optional"))
+	hooks := resourceOf(d.Node().FindChild(new("Hooks")))
+	onlyIf := func(condition awscdk.CfnCondition, resource awscdk.CfnResource) {
+		resource.CfnOptions().SetCondition(condition)
+		hooks.AddPropertyOverride(new("After"+*resource.Node().Id()), awscdk.Fn_ConditionIf(condition.LogicalId(), resource.Ref(), awscdk.Aws_NO_VALUE()))
+	}
+	onlyIf(p.byAccessEntry, d.addAccessEntry(optional, p.cluster, check))
+	onlyIf(p.inVPC, letIn(optional, check, &p.securityGroup))
+	d.stack().Node().FindChild(new("AwsAuthEntry")).(awscdk.CfnOutput).SetCondition(p.byAWSAuth)
+}

@@ -1,0 +1,142 @@
+// Release builds all that a user without a toolchain needs: the functions' zips, drainctl, the RBAC
+// manifest, the templates and their checksums. The same source, version and Go give the same bytes.
+package main
+
+import (
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/aws/jsii-runtime-go"
+
+	"github.com/nodedrainer/node-drainer/deploy"
+	"github.com/nodedrainer/node-drainer/internal/artifact"
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+const checksumsFile = "checksums.txt"
+
+// release is one run's options.
+type release struct {
+	version, out, platforms string
+	templateOnly            bool
+}
+
+func main() {
+	var r release
+	flag.StringVar(&r.version, "version", config.Version, "the `version` that the outputs, the logs and drainctl show")
+	flag.StringVar(&r.out, "out", "dist", "the `folder` to write to")
+	flag.StringVar(&r.platforms, "platforms", "linux/amd64,linux/arm64,darwin/amd64,darwin/arm64", "the `platforms` to build drainctl for")
+	flag.BoolVar(&r.templateOnly, "template-only", false, "write the templates, and compile nothing")
+	flag.Parse()
+	err := r.build()
+	jsii.Close()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func (r release) build() (err error) {
+	// It becomes part of a linker flag and of S3 keys.
+	if !regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.-]*$`).MatchString(r.version) {
+		return fmt.Errorf("the version %q may have only letters, digits, dots and hyphens, as in v1.2.0", r.version)
+	}
+	if r.out, err = filepath.Abs(r.out); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(r.out, 0o755); err != nil {
+		return err
+	}
+	zips, err := r.writeTemplates()
+	if err != nil || r.templateOnly {
+		return err
+	}
+	source, err := artifact.Find()
+	if err != nil {
+		return err
+	}
+	source.Version = r.version
+	if err := r.writeDrainctl(source); err != nil {
+		return err
+	}
+	if err := r.writeZips(source, zips); err != nil {
+		return err
+	}
+	if err := r.writeTexts(source); err != nil {
+		return err
+	}
+	return r.writeChecksums()
+}
+
+func (r release) writeDrainctl(source artifact.Source) error {
+	for _, platform := range strings.FieldsFunc(r.platforms, func(c rune) bool { return c == ',' }) {
+		system, architecture, found := strings.Cut(platform, "/")
+		if !found {
+			return fmt.Errorf("the platform %q is not written as in linux/amd64", platform)
+		}
+		if err := source.Build("./cmd/drainctl", filepath.Join(r.out, "drainctl-"+system+"-"+architecture), system, architecture); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r release) writeZips(source artifact.Source, zips []string) error {
+	built, err := source.Functions()
+	if err != nil {
+		return err
+	}
+	for _, name := range zips {
+		packed, err := artifact.Zip(filepath.Join(built, strings.TrimSuffix(name, ".zip")))
+		if err != nil {
+			return fmt.Errorf("pack %s: %w", name, err)
+		}
+		if err := r.write(name, packed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeTexts includes the two files that the templates' metadata names.
+func (r release) writeTexts(source artifact.Source) error {
+	for _, name := range []string{"LICENSE", "README.md"} {
+		text, err := os.ReadFile(filepath.Join(source.Dir, name))
+		if err != nil {
+			return err
+		}
+		if err := r.write(name, text); err != nil {
+			return err
+		}
+	}
+	return r.write("rbac.yaml", []byte(deploy.RBAC))
+}
+
+// writeChecksums uses the format that `sha256sum --check` reads.
+func (r release) writeChecksums() error {
+	files, err := os.ReadDir(r.out)
+	if err != nil {
+		return err
+	}
+	var sums []byte
+	for _, file := range files {
+		if file.IsDir() || file.Name() == checksumsFile {
+			continue
+		}
+		content, err := os.ReadFile(filepath.Join(r.out, file.Name()))
+		if err != nil {
+			return err
+		}
+		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(content), file.Name())
+	}
+	return r.write(checksumsFile, sums)
+}
+
+func (r release) write(name string, content []byte) error {
+	return os.WriteFile(filepath.Join(r.out, name), content, 0o644)
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-cdk-go/awscdk/v2"
+
+	"github.com/nodedrainer/node-drainer/infra"
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
+
+type object = map[string]any
+
+// writeTemplates returns the names of the zips that the templates need.
+func (r release) writeTemplates() ([]string, error) {
+	template, err := r.synthesize()
+	if err != nil {
+		return nil, err
+	}
+	if err := r.writeJSON("node-drainer.template.json", template); err != nil {
+		return nil, err
+	}
+	zips := forRepository(template)
+	return zips, r.writeJSON("node-drainer.sar.json", template)
+}
+
+func (r release) synthesize() (object, error) {
+	dir, err := os.MkdirTemp("", "node-drainer-release-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	app := awscdk.NewApp(&awscdk.AppProps{Outdir: &dir, AnalyticsReporting: new(false), Context: &object{"@aws-cdk/aws-iam:minimizePolicies": true}})
+	stack, err := infra.NewPlainStack(app, r.version)
+	if err != nil {
+		return nil, err
+	}
+	stack.AddMetadata(new("AWS::ServerlessRepo::Application"), object{
+		"Name": "node-drainer", "Author": "node-drainer", "Description": config.Description, "SemanticVersion": semantic(r.version),
+		"SpdxLicenseId": "Apache-2.0", "LicenseUrl": "LICENSE", "ReadmeUrl": "README.md",
+		"HomePageUrl": "https://github.com/nodedrainer/node-drainer", "SourceCodeUrl": "https://github.com/nodedrainer/node-drainer",
+		"Labels": []string{"kubernetes", "eks", "autoscaling", "spot"},
+	})
+	app.Synth(nil)
+	text, err := os.ReadFile(filepath.Join(dir, *stack.TemplateFile()))
+	if err != nil {
+		return nil, err
+	}
+	var template object
+	err = json.Unmarshal(text, &template)
+	return template, err
+}
+
+// semantic makes a semantic version even of a bare commit.
+func semantic(version string) string {
+	if regexp.MustCompile(`^v?\d+\.\d+\.\d+(-.+)?$`).MatchString(version) {
+		return strings.TrimPrefix(version, "v")
+	}
+	return "0.0.0+" + version
+}
+
+// forRepository turns the plain template into one for `sam package` and `sam publish`, and returns
+// the zips that it names. The Serverless Application Repository keeps its own copy of the code, so
+// it needs SAM functions whose code is no parameter, and its list of types has no access entry.
+func forRepository(template object) (zips []string) {
+	template["Transform"] = "AWS::Serverless-2016-10-31"
+	resources := template["Resources"].(object)
+	for id, value := range resources {
+		resource := value.(object)
+		properties, _ := resource["Properties"].(object)
+		delete(properties, "AfterAccessEntry")
+		switch resource["Type"] {
+		case "AWS::Lambda::Function":
+			zips = append(zips, toSAMFunction(resource, properties))
+		case "AWS::EKS::AccessEntry":
+			delete(resources, id)
+			template["Outputs"].(object)["AccessEntryCommand"] = object{
+				"Condition": resource["Condition"], "Description": "Run this once, to let the drainer into the cluster",
+				"Value": object{"Fn::Join": []any{" ", []any{
+					"aws eks create-access-entry --region", object{"Ref": "AWS::Region"}, "--cluster-name", properties["ClusterName"],
+					"--principal-arn", properties["PrincipalArn"], "--kubernetes-groups", config.KubernetesGroup,
+				}}},
+			}
+		}
+	}
+	parameters := template["Parameters"].(object)
+	maps.DeleteFunc(parameters, func(name string, _ any) bool { return strings.HasPrefix(name, "Code") })
+	parameters["Access"].(object)["Description"] = "How the functions sign in. After the deploy, follow the output AccessEntryCommand or AwsAuthEntry."
+	delete(template["Metadata"].(object), "AWS::CloudFormation::Interface")
+	slices.Sort(zips)
+	return zips
+}
+
+func toSAMFunction(resource, properties object) (zip string) {
+	zip = regexp.MustCompile(`\w+\.zip`).FindString(fmt.Sprint(properties["Code"]))
+	resource["Type"], properties["CodeUri"] = "AWS::Serverless::Function", zip
+	if queue, has := properties["DeadLetterConfig"].(object); has {
+		properties["DeadLetterQueue"] = object{"Type": "SQS", "TargetArn": queue["TargetArn"]}
+	}
+	delete(properties, "Code")
+	delete(properties, "DeadLetterConfig")
+	return zip
+}
+
+func (r release) writeJSON(name string, template object) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", " ")
+	if err := encoder.Encode(template); err != nil {
+		return fmt.Errorf("write %s: %w", name, err)
+	}
+	return r.write(name, text.Bytes())
+}
