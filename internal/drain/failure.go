@@ -61,11 +61,13 @@ type Trouble struct {
 	Step   Step      `json:"step"`
 	Since  time.Time `json:"since"`
 	LastAt time.Time `json:"lastAt"`
+	// RefusedSince is set while the errors are refusals, and not faults that tend to pass.
+	RefusedSince time.Time `json:"refusedSince,omitzero"`
 }
 
 const (
 	// A refusal is tried again briefly: a starting API server refuses until its caches fill.
-	refusalPatience = 5 * time.Second
+	refusalPatience = 10 * time.Second
 	// A cluster that has never answered is more likely walled off than restarting.
 	firstContactPatience = 20 * time.Second
 	faultPatience        = 3 * time.Minute
@@ -75,12 +77,15 @@ const (
 // fails. Retrying here, and not in the state machine, keeps the hook alive and the history readable.
 func (d *Document) Stumble(step Step, err error, now time.Time) {
 	failure := FailureOf(err)
-	since := now
-	if d.Trouble != nil && (d.Trouble.Step == step || now.Sub(d.Trouble.LastAt) < time.Minute) {
-		since = d.Trouble.Since
+	if d.Trouble == nil || d.Trouble.Step != step && now.Sub(d.Trouble.LastAt) >= time.Minute {
+		d.Trouble = &Trouble{Since: now}
 	}
-	d.Trouble = &Trouble{Step: step, Since: since, LastAt: now}
-	if d.outlasts(step, failure.Name, now.Sub(since), now) {
+	d.Trouble.Step, d.Trouble.LastAt = step, now
+	d.Trouble.RefusedSince = Earliest(d.Trouble.RefusedSince, now)
+	if failure.Name == ServiceUnavailable || failure.Name == ClusterUnreachable {
+		d.Trouble.RefusedSince = time.Time{}
+	}
+	if d.outlasts(*d.Trouble, failure.Name) {
 		d.Summary = fmt.Sprintf("trying %s again: %s", step, failure.What)
 		if step == Deregister {
 			d.Balancers.DueAt = d.Trouble.retryAt()
@@ -90,17 +95,18 @@ func (d *Document) Stumble(step Step, err error, now time.Time) {
 	d.Stop(failure)
 }
 
-func (d *Document) outlasts(step Step, name ErrorName, lasted time.Duration, now time.Time) bool {
-	passing := name == ServiceUnavailable || name == ClusterUnreachable
+func (d *Document) outlasts(trouble Trouble, name ErrorName) bool {
+	now, passing := trouble.LastAt, trouble.RefusedSince.IsZero()
+	lasted := now.Sub(trouble.Since)
 	switch {
 	case name == BadInput || name == DrainBlocked:
 		return false
-	case d.Request.Involuntary() && now.Before(ForceAt(d.Request.Deadline, 0)) && (passing || step == Deregister && !d.Pods.Done()):
+	case d.Request.Involuntary() && now.Before(ForceAt(d.Request.Deadline, 0)) && (passing || trouble.Step == Deregister && !d.Pods.Done()):
 		// Giving up sooner would cost the pods their notice. Later, the instance would be gone, and
 		// the drain would end as if all were well.
 		return true
 	case !passing:
-		return lasted < refusalPatience
+		return now.Sub(trouble.RefusedSince) < refusalPatience && lasted < faultPatience+refusalPatience
 	case name == ClusterUnreachable && d.Node.UID == "":
 		return lasted < firstContactPatience
 	default:

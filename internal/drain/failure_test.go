@@ -24,7 +24,7 @@ func TestHowLongAnErrorIsOutlasted(t *testing.T) {
 		least, most time.Duration
 	}{
 		"bad input":            {drain.New(request(drain.Manual)), failing(drain.BadInput), drain.BadInput, 0, 0},
-		"401":                  {evicting(drain.Termination, defaults), failing(drain.RoleNotMapped), drain.RoleNotMapped, time.Second, 10 * time.Second},
+		"401":                  {evicting(drain.Termination, defaults), failing(drain.RoleNotMapped), drain.RoleNotMapped, 10 * time.Second, 15 * time.Second},
 		"never reached":        {drain.New(request(drain.Manual)), failing(drain.ClusterUnreachable), drain.ClusterUnreachable, time.Second, 30 * time.Second},
 		"a restarting server":  {evicting(drain.Termination, defaults), failing(drain.ClusterUnreachable), drain.ClusterUnreachable, time.Minute, 5 * time.Minute},
 		"an unnamed error":     {evicting(drain.Termination, defaults), errors.New("500"), drain.ServiceUnavailable, time.Minute, 5 * time.Minute},
@@ -44,6 +44,19 @@ func TestHowLongAnErrorIsOutlasted(t *testing.T) {
 		if d.Next != drain.NeedsAttention || d.Failure.Name != c.want || now.Sub(start) < c.least {
 			t.Errorf("%s: after %s, next is %s, with the failure %v", name, now.Sub(start), d.Next, d.Failure)
 		}
+	}
+}
+
+func TestAnOutageDoesNotUseUpThePatienceWithRefusals(t *testing.T) {
+	d := evicting(drain.Termination, defaults)
+	d.Stumble(drain.EvictBatch, failing(drain.ClusterUnreachable), start)
+	d.Stumble(drain.EvictBatch, failing(drain.VerbNotGranted), after(30))
+	d.Stumble(drain.EvictBatch, failing(drain.VerbNotGranted), after(39))
+	if d.Failure != nil {
+		t.Fatalf("the refusals of an API server that has just restarted failed the drain: %s", d.Summary)
+	}
+	if d.Stumble(drain.EvictBatch, failing(drain.VerbNotGranted), after(40)); d.Failure == nil {
+		t.Error("a refusal that lasts is retried without end")
 	}
 }
 
