@@ -18,7 +18,7 @@ var (
 )
 
 // fixedSeeds have every trigger and workload between them, a lost hook event, and a real restart.
-var fixedSeeds = []uint64{40, 23, 3, 5, 20, 4}
+var fixedSeeds = []uint64{40, 23, 3, 8, 20, 4}
 
 func TestMain(m *testing.M) { os.Exit(scene.Run(m)) }
 

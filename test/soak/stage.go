@@ -48,6 +48,8 @@ func stage(t *testing.T, c scenario) *run {
 		options = append(options, scene.OwnCluster(own))
 	}
 	r := &run{scenario: c, Scene: scene.New(t, options...), ctx: t.Context(), functionOf: map[string]string{}, secrets: map[string]bool{}}
+	// An eviction that is cut off after it has spent a budget leaves that spent for two minutes.
+	r.Patience = 6 * time.Minute
 	for _, function := range r.Lambda.Functions() {
 		r.functionOf[function.Role] = function.Name
 	}
