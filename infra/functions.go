@@ -71,7 +71,7 @@ func (d *NodeDrainer) functionTable() []function {
 			complete, install, groupsAndHooks, d.onEveryGroup("DeleteLifecycleHook"), d.onClusters(),
 			on(d.stateMachineARN(), "states:ListExecutions"), d.onExecutions("states:StopExecution"))},
 		{name: "doctor", purpose: "Checks clusters and groups from where the drains run", signsIn: true, grants: slices.Concat(
-			describe("autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeLifecycleHooks"), listClusters)},
+			instanceAndGroup, describe("autoscaling:DescribeLifecycleHooks", "elasticloadbalancing:DescribeTargetGroups"), listClusters)},
 	}
 	if d.settings.Launch.Enabled {
 		table = append(table,

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,7 +50,7 @@ func main() {
 		visits.Wait()
 		report.Checks, report.LetIn = slices.Concat(checks...), slices.DeleteFunc(letIn, func(name string) bool { return name == "" })
 		if question.Scope != health.SignIn {
-			report.Checks = append(report.Checks, checkGroups(ctx, env, report.LetIn)...)
+			report.Checks = slices.Concat(report.Checks, checkGroups(ctx, env, report.LetIn), checkServices(ctx, env))
 		}
 		return report, nil
 	})
@@ -116,6 +117,20 @@ func checkGroup(ctx context.Context, env *function.Env, group string) health.Che
 		return health.Check{Subject: subject, Finding: "lacks the termination hook " + env.HookName(), Fix: "add it where you manage your hooks, or remove hooks.name from the settings"}
 	}
 	return health.Check{Subject: subject, Finding: fmt.Sprintf("has the hook %s, with a heartbeat timeout of %s", hook.Name, config.Duration(hook.Timeout))}
+}
+
+// checkServices calls the APIs that only a drain would, and a subnet without NAT may not reach.
+func checkServices(ctx context.Context, env *function.Env) []health.Check {
+	const subject = "AWS"
+	_, err := env.AWS.Instance(ctx, "i-00000000000000000")
+	if err == nil {
+		unpaced := func(context.Context) error { return nil }
+		_, err = env.AWS.Balancers(env.Deployment, unpaced).Completed(ctx, drain.TargetGroupID("node-drainer-doctor"))
+	}
+	if err != nil && !errors.Is(err, cloud.ErrNoBalancer) && !cloud.Throttled(err) {
+		return []health.Check{failed(subject, err)}
+	}
+	return []health.Check{{Subject: subject, Finding: "EC2 and Elastic Load Balancing answer"}}
 }
 
 func failed(subject string, err error) health.Check {
