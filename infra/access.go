@@ -25,14 +25,18 @@ func (d *NodeDrainer) addClusterAccess(own awsiam.IRole) []constructs.IDependabl
 	case d.settings.ClusterRoleARN != "":
 		d.ClusterRole = awsiam.Role_FromRoleArn(d.Construct, new("ClusterRole"), &d.settings.ClusterRoleARN, &awsiam.FromRoleArnOptions{Mutable: new(false)})
 	default:
-		var callers []awsiam.IPrincipal
+		var callers []any
 		for _, function := range functions {
-			callers = append(callers, function.Role())
+			callers = append(callers, function.Role().RoleArn())
 		}
 		d.ClusterRole = awsiam.NewRole(d.Construct, new("ClusterRole"), &awsiam.RoleProps{
 			Description: new("The one identity of node-drainer in Kubernetes. It has no AWS permissions."),
-			AssumedBy:   awsiam.NewCompositePrincipal(callers...),
+			AssumedBy:   functions[0].Role(),
 		})
+		// One statement for all: the CDK would write one for each, and a trust policy holds 2,048 characters.
+		resourceOf(d.ClusterRole).AddPropertyOverride(new("AssumeRolePolicyDocument.Statement"), []any{map[string]any{
+			"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": map[string]any{"AWS": callers},
+		}})
 	}
 	for _, function := range functions {
 		allow(function.Role(), d.signInGrants())

@@ -69,11 +69,13 @@ func (d *NodeDrainer) addHooks(needs []constructs.IDependable) awscdk.CustomReso
 // callSetup adds a custom resource that the setup function answers.
 func (d *NodeDrainer) callSetup(scope constructs.Construct, id, resourceType string, properties map[string]any) awscdk.CustomResource {
 	setup := d.functions["setup"]
-	// Without it, CloudFormation waits an hour for a function that has died.
-	properties["ServiceTimeout"] = *setup.Timeout().ToSeconds(nil) + 60
-	return awscdk.NewCustomResource(scope, &id, &awscdk.CustomResourceProps{
+	call := awscdk.NewCustomResource(scope, &id, &awscdk.CustomResourceProps{
 		ServiceToken: setup.FunctionArn(), ResourceType: &resourceType, Properties: &properties,
 	})
+	// Without it, CloudFormation waits an hour for a function that has died. The CDK's own prop
+	// writes text, where the schema has a number.
+	resourceOf(call).AddPropertyOverride(new("ServiceTimeout"), *setup.Timeout().ToSeconds(nil)+60)
+	return call
 }
 
 // addSweep makes the sweep, its role included, go before the hooks do, or it would put them back.

@@ -14,7 +14,7 @@ import (
 
 // With more than these, naming each would not fit in the 10,240 characters of a role's policies.
 const (
-	mostTagScopedClusters = 10
+	mostTagScopedClusters = 8
 	mostNamedGroups       = 25
 )
 
