@@ -1,0 +1,203 @@
+package ship
+
+import (
+	"archive/zip"
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/artifact"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/test/sandbox"
+	"github.com/nodedrainer/node-drainer/test/sandbox/cloudformation"
+	"github.com/nodedrainer/node-drainer/test/scene"
+)
+
+// released builds drainctl for this platform only: each other one takes minutes.
+var released = sync.OnceValue(func() user {
+	u := importer()
+	u.run(importerDir(), "go", "run", module+"/infra/release", "-version", version, "-out", filepath.Join(home, "dist"), "-platforms", runtime.GOOS+"/"+runtime.GOARCH)
+	return u
+})
+
+// dist returns the path of a file of the release.
+func dist(t *testing.T, name string) string {
+	t.Helper()
+	u := released()
+	u.check(t)
+	return filepath.Join(home, "dist", name)
+}
+
+func read(t *testing.T, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return content
+}
+
+// clone returns a copy of the released source in another folder.
+func clone(t *testing.T) artifact.Source {
+	t.Helper()
+	u, dir := published(), t.TempDir()
+	u.run(home, "git", "clone", "https://"+module, dir)
+	u.check(t)
+	return artifact.Source{Dir: dir, Version: version}
+}
+
+func TestTheReleaseIsCompleteAndChecksummed(t *testing.T) {
+	listed := map[string]bool{}
+	for line := range strings.Lines(string(read(t, dist(t, "checksums.txt")))) {
+		sum, name, _ := strings.Cut(strings.TrimSpace(line), "  ")
+		if got := fmt.Sprintf("%x", sha256.Sum256(read(t, dist(t, name)))); got != sum {
+			t.Errorf("%s has the sum %s, not %s", name, got, sum)
+		}
+		listed[name] = true
+	}
+	drainctl := "drainctl-" + runtime.GOOS + "-" + runtime.GOARCH
+	for _, name := range []string{"node-drainer.template.json", "node-drainer.sar.json", "rbac.yaml", "evict.zip", "LICENSE", drainctl} {
+		if !listed[name] {
+			t.Errorf("checksums.txt lacks %s", name)
+		}
+	}
+	var u user
+	if printed := u.run(home, dist(t, drainctl), "version"); !strings.Contains(printed, version) {
+		t.Errorf("drainctl version printed %q (%v), want %s", printed, u.err, version)
+	}
+}
+
+func TestAZipBuiltAgainElsewhereIsTheSame(t *testing.T) {
+	want, binary := read(t, dist(t, "evict.zip")), filepath.Join(t.TempDir(), "again")
+	if err := clone(t).Build("./functions/evict", binary, "linux", "arm64"); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := artifact.Zip(binary); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("the zips differ (%v)", err)
+	}
+}
+
+func TestTheRepositorysTemplateHasOnlyWhatItAccepts(t *testing.T) {
+	var template struct {
+		Transform string
+		Metadata  map[string]struct{ Name, Author, Description, SemanticVersion, LicenseURL, ReadmeURL string }
+		Resources map[string]struct {
+			Type       string
+			Properties struct{ CodeURI string }
+		}
+	}
+	if err := json.Unmarshal(read(t, dist(t, "node-drainer.sar.json")), &template); err != nil {
+		t.Fatal(err)
+	}
+	about := template.Metadata["AWS::ServerlessRepo::Application"]
+	if template.Transform == "" || about.Name == "" || about.Author == "" || about.Description == "" || "v"+about.SemanticVersion != version {
+		t.Errorf("transform %q, metadata %+v", template.Transform, about)
+	}
+	// From the repository's developer guide, but for the ingress rule.
+	accepted := strings.Fields(`CloudFormation::CustomResource CloudWatch::Alarm CloudWatch::Dashboard EC2::SecurityGroupIngress Events::Rule
+		IAM::Policy IAM::Role Lambda::EventInvokeConfig Lambda::Permission Logs::LogGroup SNS::Topic SNS::TopicPolicy SQS::Queue
+		SQS::QueuePolicy Serverless::Function StepFunctions::StateMachine`)
+	uploads := []string{about.LicenseURL, about.ReadmeURL}
+	for id, resource := range template.Resources {
+		if !slices.Contains(accepted, strings.TrimPrefix(resource.Type, "AWS::")) {
+			t.Errorf("%s is a %s", id, resource.Type)
+		}
+		if resource.Type == "AWS::Serverless::Function" {
+			uploads = append(uploads, resource.Properties.CodeURI)
+		}
+	}
+	size := 0
+	for _, name := range uploads {
+		size += len(read(t, dist(t, name)))
+	}
+	if size > 100<<20 {
+		t.Errorf("the files take %d bytes, and one version may have 100 MiB", size)
+	}
+}
+
+func launch(t *testing.T, s *scene.Scene, parameters map[string]string) {
+	t.Helper()
+	template, err := cloudformation.Load(dist(t, "node-drainer.template.json"))
+	s.Check(err)
+	parameters["ClusterName"], parameters["CodeBucket"] = sandbox.ClusterName, "releases"
+	s.Check(s.Sandbox.Deploy(t.Context(), template, parameters))
+}
+
+func TestTheReleaseDrainsANode(t *testing.T) {
+	s := scene.New(t, scene.Undeployed())
+	// The sandbox runs this machine's build of what a zip holds. One is built as the release's are.
+	functions := filepath.Join(t.TempDir(), "functions")
+	s.Check(linkAllBut(s.BinDir, functions, "cordon"))
+	s.Check(clone(t).Build("./functions/cordon", filepath.Join(functions, "cordon"), runtime.GOOS, runtime.GOARCH))
+	s.BinDir = functions
+	launch(t, s, map[string]string{})
+	leaving, _ := s.Node("a", scene.InTargetGroups("web")), s.Node("b")
+	s.Deployment("web", 2, scene.On(leaving))
+
+	s.ScaleIn(leaving)
+	s.Drain(leaving).Succeeds()
+
+	s.Gone(leaving, "web")
+	outputs := s.Stack.Outputs()
+	if outputs["Version"] != version || outputs["HookedGroups"] != sandbox.GroupName || outputs["AwsAuthEntry"] != "" {
+		t.Errorf("outputs: %v", outputs)
+	}
+	if logs := fmt.Sprint(s.Logs()); !strings.Contains(logs, `"version":"`+version+`"`) {
+		t.Errorf("the logs do not show %s: %s", version, logs)
+	}
+	if !bytes.Contains(unzipped(t, dist(t, "cordon.zip")), []byte(version+"\x00")) {
+		t.Errorf("the zip's binary was not linked with %s", version)
+	}
+	if rules := s.Stack.Resources("AWS::EC2::SecurityGroupIngress"); len(rules) > 0 {
+		t.Errorf("%d ingress rules without a network", len(rules))
+	}
+	s.Destroy()
+}
+
+func TestEveryParameterTakesEffect(t *testing.T) {
+	s := scene.New(t, scene.Undeployed())
+	launch(t, s, map[string]string{
+		"Access": "aws-auth", "DrainTimeout": "20m", "OnTimeout": "force", "ManagedNodeGroups": "true",
+		"Subnets": "subnet-0a,subnet-0b", "SecurityGroup": "sg-0c", "CodePrefix": "tools/",
+	})
+
+	want := config.Defaults()
+	want.Clusters = []config.Cluster{{Name: sandbox.ClusterName, Access: config.AWSAuth}}
+	want.Drain.Timeout, want.Drain.OnTimeout, want.Hooks.ManagedNodeGroups = config.Duration(20*time.Minute), config.Force, true
+	settings, err := json.Marshal(want)
+	s.Check(err)
+	functions := fmt.Sprint(s.Stack.Resources("AWS::Lambda::Function"))
+	for _, text := range []string{string(settings), "SecurityGroupIds:[sg-0c] SubnetIds:[subnet-0a subnet-0b]", "S3Key:tools/" + version + "/evict.zip"} {
+		if !strings.Contains(functions, text) {
+			t.Errorf("no function has %s", text)
+		}
+	}
+	entries, rules := s.Stack.Resources("AWS::EKS::AccessEntry"), s.Stack.Resources("AWS::EC2::SecurityGroupIngress")
+	if outputs := s.Stack.Outputs(); len(entries) != 0 || len(rules) != 1 || !strings.Contains(outputs["AwsAuthEntry"], outputs["ClusterRoleArn"]) {
+		t.Errorf("%d access entries, %d ingress rules, outputs %v", len(entries), len(rules), outputs)
+	}
+}
+
+func unzipped(t *testing.T, path string) []byte {
+	t.Helper()
+	archive, err := zip.OpenReader(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = archive.Close() }()
+	content, err := fs.ReadFile(archive, "bootstrap")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return content
+}

@@ -1,0 +1,126 @@
+package template
+
+import (
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestAwsSolutionsPackPasses(t *testing.T) {
+	inEveryStack(t, func(t *testing.T, s *synthesized) {
+		rows, err := csv.NewReader(bytes.NewReader(s.nagReport)).ReadAll()
+		if err != nil {
+			t.Fatal(err)
+		}
+		verdicts := map[string]int{}
+		for _, row := range rows[1:] {
+			rule, path, verdict := row[0], row[1], row[2]
+			switch {
+			case !isOurs(path):
+			case verdict != "Compliant" && verdict != "Suppressed":
+				t.Errorf("%s is %s with %s: %s", path, verdict, rule, row[5])
+			default:
+				verdicts[verdict]++
+			}
+		}
+		if verdicts["Compliant"] == 0 || verdicts["Suppressed"] == 0 {
+			t.Errorf("the pack gave %v on our resources", verdicts)
+		}
+	})
+}
+
+func TestTheCDKsOwnValidationFindsNothing(t *testing.T) {
+	inEveryStack(t, func(t *testing.T, s *synthesized) {
+		var annotations map[string][]struct{ Type, Data any }
+		if err := json.Unmarshal(s.annotations, &annotations); err != nil {
+			t.Fatal(err)
+		}
+		for path, notes := range annotations {
+			for _, note := range notes {
+				if isOurs(path) && (note.Type == "aws:cdk:warning" || note.Type == "aws:cdk:error") {
+					t.Errorf("%s: %v", path, note.Data)
+				}
+			}
+		}
+		var report struct {
+			PluginReports []struct{ Violations []any }
+		}
+		if err := json.Unmarshal(s.validation, &report); err != nil {
+			t.Fatal(err)
+		}
+		for _, plugin := range report.PluginReports {
+			for _, violation := range plugin.Violations {
+				// The rest of that stack is the test's own.
+				if text := asJSON(violation); s.name != "platform" || isOurs(text) {
+					t.Errorf("%.600s", text)
+				}
+			}
+		}
+	})
+}
+
+var (
+	// unscopable matches the actions for which AWS has no resource-level permission.
+	unscopable = regexp.MustCompile(`^((ec2|autoscaling|elasticloadbalancing):Describe\w+|eks:ListClusters|xray:\w+|` +
+		`logs:(\w+LogDeliver(y|ies)|PutResourcePolicy|DescribeResourcePolicies|DescribeLogGroups))$`)
+	// wholeKind matches an ARN that stands for every resource of its kind.
+	wholeKind = regexp.MustCompile(`(^|/)\*$`)
+)
+
+// unscoped returns the actions that some role may take on every resource of a kind, with no condition.
+func (s *synthesized) unscoped() (actions []string) {
+	for _, policy := range s.ours("AWS::IAM::Policy") {
+		for _, statement := range items(at(policy.Properties, "PolicyDocument", "Statement")) {
+			isWide := slices.ContainsFunc(items(at(statement, "Resource")), func(arn any) bool { return wholeKind.MatchString(s.textOf(arn)) })
+			for _, action := range items(at(statement, "Action")) {
+				name := action.(string)
+				if strings.Contains(name, "*") || isWide && at(statement, "Condition") == nil && !unscopable.MatchString(name) {
+					actions = append(actions, name)
+				}
+			}
+		}
+	}
+	slices.Sort(actions)
+	return slices.Compact(actions)
+}
+
+func TestWriteActionsAreScoped(t *testing.T) {
+	// A hook must come off a group that has lost its tag, and a group's balancers need have no tag.
+	always := []string{
+		"autoscaling:DeleteLifecycleHook",
+		"elasticloadbalancing:DeregisterInstancesFromLoadBalancer", "elasticloadbalancing:DeregisterTargets",
+		"elasticloadbalancing:RegisterInstancesWithLoadBalancer", "elasticloadbalancing:RegisterTargets",
+	}
+	// Where the cluster's name is a parameter, or the hook is the user's, no tag is known at synth.
+	onHooks := []string{"autoscaling:CompleteLifecycleAction", "autoscaling:PutLifecycleHook", "autoscaling:RecordLifecycleActionHeartbeat"}
+	for stack, also := range map[*synthesized][]string{
+		defaults(t): nil, mostClusters(t): nil, mostGroups(t): nil,
+		plain(t): onHooks, everySetting(t): append([]string{"eks:DescribeCluster"}, onHooks...),
+	} {
+		if got, want := stack.unscoped(), slices.Sorted(slices.Values(slices.Concat(always, also))); !slices.Equal(got, want) {
+			t.Errorf("%s leaves unscoped\n%v, want\n%v", stack.name, got, want)
+		}
+	}
+}
+
+func TestEachFunctionHasItsOwnRoleAndNoManagedPolicy(t *testing.T) {
+	inEveryStack(t, func(t *testing.T, s *synthesized) {
+		users := map[string]string{}
+		for id, function := range s.ours("AWS::Lambda::Function") {
+			role := s.textOf(function.Properties["Role"])
+			if other, shared := users[role]; shared {
+				t.Errorf("%s and %s share %s", id, other, role)
+			}
+			users[role] = id
+		}
+		for id, role := range s.ours("AWS::IAM::Role") {
+			if policies := role.Properties["ManagedPolicyArns"]; policies != nil {
+				t.Errorf("%s has %s", id, asJSON(policies))
+			}
+		}
+	})
+}
