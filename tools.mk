@@ -7,9 +7,8 @@ CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(
 PACKAGES_conda := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 nodejs=24
 PACKAGES_oldest := kubernetes-server=1.29.4
 PACKAGES_awscli := awscli=2.36.47
+# cfn-lint is not among these, since conda-forge's builds of it do not start. make lint takes it from the PATH.
 PACKAGES_checks := golangci-lint=2.12.2 actionlint=1.7.12
-PACKAGES_python := python=3.13 pip
-CFN_LINT := $(TOOLS)/python/bin/cfn-lint
 KWOK := sigs.k8s.io/kwok/cmd/kwok@v0.8.0
 
 SANDBOX_TOOLS := $(TOOLS)/conda/.installed $(TOOLS)/awscli/.installed $(TOOLS)/bin/kwok \
@@ -21,11 +20,6 @@ $(TOOLS)/%/.installed: tools.mk
 	@test -n "$(CONDA)" || { echo "micromamba, mamba or conda is missing: the sandbox's tools come from conda-forge" >&2; exit 1; }
 	rm -rf $(@D)
 	$(CONDA) create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge $(PACKAGES_$*)
-	@touch $@
-
-# From its makers: conda-forge's build has a launcher that does not start.
-$(CFN_LINT): $(TOOLS)/python/.installed
-	$(@D)/python -m pip install --quiet --no-warn-script-location --root-user-action=ignore cfn-lint==1.51.0
 	@touch $@
 
 $(TOOLS)/bin/kwok: tools.mk
