@@ -32,7 +32,6 @@ test: sandbox $(TOOLS)/oldest/.installed ## Run the unit, template and end-to-en
 	cd test && $(OFFLINE) go test -count=1 -timeout=30m ./...
 
 lint: sandbox $(TOOLS)/checks/.installed ## Check the Go code, the templates, the definitions and the workflow
-	$(call need,cfn-lint,it with pipx install cfn-lint==1.51.0)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./... && cd test && go list -f '{{.Dir}}' ./...)); \
 		test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go build ./... && go vet ./... && $(CHECKS)/golangci-lint run ./...
@@ -40,7 +39,7 @@ lint: sandbox $(TOOLS)/checks/.installed ## Check the Go code, the templates, th
 	rm -rf $(TOOLS)/lint
 	$(OFFLINE) npx cdk synth --quiet --no-notices --no-staging -c config=test/every-setting.yaml -o $(TOOLS)/lint
 	$(OFFLINE) go run ./infra/release -template-only -out $(TOOLS)/lint/release
-	$(OFFLINE) cfn-lint --ignore-checks W3005 --template $(TOOLS)/lint/*.template.json $(TOOLS)/lint/release/*.json
+	$(OFFLINE) $(CFN_LINT) --ignore-checks W3005 --template $(TOOLS)/lint/*.template.json $(TOOLS)/lint/release/*.json
 	bin/sandbox definition --dir $(TOOLS)/lint/definitions $(TOOLS)/lint | xargs -n 1 test/node_modules/.bin/asl-validator --json-path
 	$(CHECKS)/actionlint
 

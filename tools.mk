@@ -7,8 +7,9 @@ CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(
 PACKAGES_conda := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 nodejs=24
 PACKAGES_oldest := kubernetes-server=1.29.4
 PACKAGES_awscli := awscli=2.36.47
-# cfn-lint is not among these, since conda-forge's builds of it do not start. make lint takes it from the PATH.
-PACKAGES_checks := golangci-lint=2.12.2 actionlint=1.7.12
+PACKAGES_checks := golangci-lint=2.12.2 actionlint=1.7.12 cfn-lint=1.47.1 python=3.12
+# conda-forge's launcher names a module that cfn-lint no longer has, so this calls its real entry point.
+CFN_LINT := $(CHECKS)/python -I -c 'import sys, cfnlint.runner; sys.exit(cfnlint.runner.main())'
 KWOK := sigs.k8s.io/kwok/cmd/kwok@v0.8.0
 
 SANDBOX_TOOLS := $(TOOLS)/conda/.installed $(TOOLS)/awscli/.installed $(TOOLS)/bin/kwok \

@@ -28,7 +28,6 @@ jobs:
             test/go.sum
       # make installs the other pinned tools with it.
       - uses: mamba-org/setup-micromamba@v2
-      - run: pipx install cfn-lint==1.51.0
       - run: make lint
       - run: make test
       - run: make demo
