@@ -135,7 +135,7 @@ func TestAPodThatArrivesDuringTheBalancerWaitIsEvicted(t *testing.T) {
 	expectLeft(t, left)
 }
 
-func TestAPodThatKeepsComingBackEndsNoDrain(t *testing.T) {
+func TestAPodThatKeepsComingBackCausesNoEndlessWait(t *testing.T) {
 	s := scene.New(t)
 	node := s.Node("a")
 	s.Deployment("boomerang", 1, scene.Tolerant())
@@ -162,7 +162,7 @@ func TestAFinalizerIsNamedAndNeverStripped(t *testing.T) {
 	expect(t, len(pod.Finalizers) == 1, "the finalizer is gone")
 }
 
-func TestAnUnreachableKubeletEndsNoDrain(t *testing.T) {
+func TestAnUnreachableKubeletCausesNoEndlessWait(t *testing.T) {
 	s := scene.New(t, bounded)
 	node := s.Node("a")
 	s.Pod("db", node, scene.Grace(time.Hour))

@@ -22,7 +22,9 @@ func TestNoticesDrainInstancesInNoGroup(t *testing.T) {
 	s.Pod("on-fleet", fleet)
 	blockedApp(s, "on-reserved", reserved, scene.Grace(time.Hour))
 
+	// One after the other, or the Deployment's next pod could land on the spot instance.
 	interrupt(s, fleet, "terminate", account.Notice)
+	drainFor(s, fleet, "spot").Says("cordoned")
 	_, err := s.Account.InterruptReservation(reserved.InstanceID, time.Time{})
 	s.Check(err)
 
