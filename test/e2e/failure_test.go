@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
@@ -167,4 +168,25 @@ func TestAShortHookOutlivesAThrottledEC2(t *testing.T) {
 
 	endsAs(t, s.Drain(node), drain.Drained)
 	expectReleased(t, s, node, account.Continue)
+}
+
+func TestTheSandboxEnforcesTheSynthesizedPolicies(t *testing.T) {
+	s := scene.New(t, scene.Undeployed())
+	template, err := s.Template("").Edit(func(document map[string]any) {
+		resources := document["Resources"].(map[string]any)
+		for id, resource := range resources {
+			if strings.HasPrefix(id, "DrainercompleteRoleDefaultPolicy") {
+				text, _ := json.Marshal(resource)
+				resources[id] = json.RawMessage(strings.ReplaceAll(string(text), "autoscaling:CompleteLifecycleAction", "logs:PutLogEvents"))
+			}
+		}
+	})
+	s.Check(err)
+	s.Check(s.Sandbox.Deploy(t.Context(), template, nil))
+	node := s.Node("a")
+
+	s.ScaleIn(node)
+
+	expectText(t, s.Drain(node).Fails("IAMPermissionMissing"), "autoscaling:CompleteLifecycleAction")
+	expectHeld(t, s, node)
 }

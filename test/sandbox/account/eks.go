@@ -60,13 +60,6 @@ func (a *Account) PutCluster(c Cluster) {
 	a.accessTo(c.Name)
 }
 
-// DeleteCluster deletes a cluster, with its access entries and mappings.
-func (a *Account) DeleteCluster(name string) {
-	defer a.lock()()
-	delete(a.clusters, name)
-	delete(a.access, name)
-}
-
 // CreateAccessEntry lets a role, or AdminARN, sign in to an EKS cluster whose mode allows it.
 func (a *Account) CreateAccessEntry(clusterName, principalARN string, identity Identity) error {
 	defer a.lock()()
@@ -111,12 +104,6 @@ func (a *Account) AccessEntries(clusterName string) []string {
 func (a *Account) MapRole(clusterID, roleARN string, identity Identity) {
 	defer a.lock()()
 	a.accessTo(clusterID).mappings[roleARN] = identity
-}
-
-// UnmapRole removes an aws-auth mapping, if there is one.
-func (a *Account) UnmapRole(clusterID, roleARN string) {
-	defer a.lock()()
-	delete(a.accessTo(clusterID).mappings, roleARN)
 }
 
 func (a *Account) accessTo(clusterID string) *clusterAccess {
