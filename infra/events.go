@@ -13,8 +13,8 @@ import (
 	"github.com/aws/jsii-runtime-go"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/event"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 const targetsPerRule = 5
@@ -80,7 +80,7 @@ func (d *NodeDrainer) callSetup(scope constructs.Construct, id, resourceType str
 
 // addSweep makes the sweep, its role included, go before the hooks do, or it would put them back.
 func (d *NodeDrainer) addSweep(hooks awscdk.CustomResource) {
-	every := awscdk.Duration_Minutes(new(drain.SweepPeriod.Minutes()))
+	every := awscdk.Duration_Minutes(new(timing.SweepPeriod.Minutes()))
 	rule := awsevents.NewRule(d.Construct, new("Sweep"), &awsevents.RuleProps{Schedule: awsevents.Schedule_Rate(every)})
 	for _, name := range []string{"sweep", "restore"} {
 		// The next run is the retry.

@@ -9,7 +9,8 @@ import (
 	"github.com/aws/jsii-runtime-go"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
 )
 
 // With more than these, naming each would not fit in the 10,240 characters of a role's policies.
@@ -78,11 +79,11 @@ func (d *NodeDrainer) onGroups(action string) []grant {
 	}
 	var grants []grant
 	everyGroup := []string{d.groupARN("*")}
-	for _, key := range drain.ClusterNameTags {
+	for _, key := range ownership.ClusterNameTags {
 		grants = append(grants, scoped(everyGroup, map[string]any{"StringEquals": map[string]any{"autoscaling:ResourceTag/" + key: clusters}}))
 	}
 	for _, name := range clusters {
-		grants = append(grants, scoped(everyGroup, map[string]any{"Null": map[string]any{"autoscaling:ResourceTag/" + drain.ClusterTagPrefix + name: "false"}}))
+		grants = append(grants, scoped(everyGroup, map[string]any{"Null": map[string]any{"autoscaling:ResourceTag/" + ownership.ClusterTagPrefix + name: "false"}}))
 	}
 	return grants
 }
@@ -106,7 +107,7 @@ func (d *NodeDrainer) onDrainedTag(action string) []grant {
 	return []grant{{
 		actions: []string{action}, resources: []string{d.arn("ec2", "instance/*")},
 		conditions: map[string]any{
-			"ForAllValues:StringEquals": map[string]any{"aws:TagKeys": []string{drain.TagDrained}},
+			"ForAllValues:StringEquals": map[string]any{"aws:TagKeys": []string{marks.TagDrained}},
 			"Null":                      map[string]any{"aws:TagKeys": "false"}, // DeleteTags with no key means every tag
 		},
 		wildcard: wildcard{`.*:instance\/\*`, "Instances are not known at synth. The statement is narrowed to one tag key of our own."},

@@ -12,8 +12,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // cluster is the operator's own way into a cluster, which is not the functions'.
@@ -69,7 +70,7 @@ func contextFor(file *clientcmdapi.Config, cluster string) string {
 func (k *cluster) find(ctx context.Context, reference string) (*kube.Node, error) {
 	var node *kube.Node
 	var err error
-	if drain.IsInstanceID(reference) {
+	if trigger.IsInstanceID(reference) {
 		node, err = k.FindNode(ctx, reference, "", "")
 	} else if !strings.ContainsAny(reference, "/%") {
 		node, err = k.Node(ctx, reference)
@@ -82,15 +83,15 @@ func (k *cluster) find(ctx context.Context, reference string) (*kube.Node, error
 
 // explain replaces the advice in an error, which is meant for the functions' identity and network.
 func (k *cluster) explain(err error) error {
-	failure, named := errors.AsType[*drain.Failure](err)
+	problem, named := errors.AsType[*failure.Failure](err)
 	switch {
 	case !named:
 		return err
-	case failure.Name == drain.RoleNotMapped:
+	case problem.Name == failure.RoleNotMapped:
 		return fmt.Errorf("context %s does not sign you in (401): renew its credentials, or pass --context", k.context)
-	case failure.Name == drain.VerbNotGranted:
-		return fmt.Errorf("%s: you need to get and list nodes, and to list pods and poddisruptionbudgets", failure.What)
+	case problem.Name == failure.VerbNotGranted:
+		return fmt.Errorf("%s: you need to get and list nodes, and to list pods and poddisruptionbudgets", problem.What)
 	default:
-		return fmt.Errorf("%s: check that `kubectl --context %s get nodes` works from here", failure.What, k.context)
+		return fmt.Errorf("%s: check that `kubectl --context %s get nodes` works from here", problem.What, k.context)
 	}
 }

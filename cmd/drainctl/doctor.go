@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodedrainer/node-drainer/internal/health"
+	"github.com/nodedrainer/node-drainer/internal/doctor"
 )
 
 func (c *cli) doctorCommand() *cobra.Command {
@@ -16,7 +16,7 @@ func (c *cli) doctorCommand() *cobra.Command {
 group has the hook. The checks run in a deployed function, so they see what a drain would see.`,
 		Args: cobra.NoArgs,
 		RunE: c.onStack(func(ctx context.Context, s *stack, _ []string) error {
-			report, err := s.askDoctor(ctx, health.Everything)
+			report, err := s.askDoctor(ctx, doctor.Everything)
 			if err != nil {
 				return err
 			}

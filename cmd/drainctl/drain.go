@@ -12,7 +12,9 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 func (c *cli) drainCommand() *cobra.Command {
@@ -54,7 +56,7 @@ Interrupting drainctl does not stop the drain.`,
 }
 
 func (c *cli) instanceOf(ctx context.Context, reference string) (string, error) {
-	if drain.IsInstanceID(reference) {
+	if trigger.IsInstanceID(reference) {
 		return reference, nil
 	}
 	k, err := c.openCluster()
@@ -73,7 +75,7 @@ func (c *cli) instanceOf(ctx context.Context, reference string) (string, error) 
 
 // startByHand gives the input that a person would type into the console, so the same checks apply.
 func (c *cli) startByHand(ctx context.Context, s *stack, instanceID string) (string, error) {
-	name := drain.Request{Trigger: drain.Manual, InstanceID: instanceID, Time: time.Now()}.ExecutionName()
+	name := trigger.Request{Trigger: trigger.Manual, InstanceID: instanceID, Time: time.Now()}.ExecutionName()
 	input := map[string]string{"instanceId": instanceID}
 	if c.cluster != "" {
 		input["cluster"] = c.cluster
@@ -141,8 +143,8 @@ func (s *stack) groupThatDrains(ctx context.Context, instanceID, wantedCluster s
 		return "", err
 	}
 	// A tag that names no action is passed over, here as in the drain.
-	action, _ := drain.Request{Trigger: drain.Termination}.Action(s.Events, instance.Tags, group.Tags)
-	switch cluster, tagged := drain.ServedCluster(s.Settings, instance.Tags, group.Tags); {
+	action, _ := trigger.Request{Trigger: trigger.Termination}.Action(s.Events, instance.Tags, group.Tags)
+	switch cluster, tagged := ownership.ServedCluster(s.Settings, instance.Tags, group.Tags); {
 	case cluster == "" && tagged:
 		return refuse("it belongs to a cluster that stack %s does not serve: check --stack", s.Name)
 	case cluster != "" && wantedCluster != "" && cluster != wantedCluster:
@@ -163,7 +165,7 @@ func (s *stack) awaitHookDrain(ctx context.Context, instanceID string, since tim
 			return false, err
 		}
 		for _, execution := range executions {
-			if id, kind, _ := drain.ParseExecutionName(execution.Name); id == instanceID && kind == drain.Termination && execution.StartedAt.After(since) {
+			if id, kind, _ := trigger.ParseExecutionName(execution.Name); id == instanceID && kind == trigger.Termination && execution.StartedAt.After(since) {
 				name = execution.Name
 				return true, nil
 			}
@@ -173,7 +175,7 @@ func (s *stack) awaitHookDrain(ctx context.Context, instanceID string, since tim
 			return false, err
 		}
 		// The list of executions lags, so a short drain may be over before it shows.
-		if leftAt = drain.Earliest(leftAt, time.Now()); time.Since(leftAt) < pollPatience {
+		if leftAt = timing.Earliest(leftAt, time.Now()); time.Since(leftAt) < pollPatience {
 			return false, nil
 		}
 		return false, badNews("%s has left its group, and no drain started: read `drainctl logs %[1]s`", instanceID)

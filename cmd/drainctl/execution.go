@@ -16,7 +16,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/cmd/drainctl/timeline"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 const (
@@ -33,18 +33,18 @@ var executionName = regexp.MustCompile(`^[^\s"\\:/*?<>{}\[\]]{1,80}$`)
 // overview is an execution with the end of its history.
 type overview struct {
 	cloud.Execution
-	InstanceID string        `json:"instanceId,omitempty"`
-	Cluster    string        `json:"cluster,omitempty"`
-	Node       string        `json:"node,omitempty"`
-	Trigger    drain.Trigger `json:"trigger,omitempty"`
-	Summary    string        `json:"summary,omitempty"`
-	Error      string        `json:"error,omitempty"`
-	Cause      string        `json:"cause,omitempty"`
+	InstanceID string          `json:"instanceId,omitempty"`
+	Cluster    string          `json:"cluster,omitempty"`
+	Node       string          `json:"node,omitempty"`
+	Trigger    trigger.Trigger `json:"trigger,omitempty"`
+	Summary    string          `json:"summary,omitempty"`
+	Error      string          `json:"error,omitempty"`
+	Cause      string          `json:"cause,omitempty"`
 }
 
 func overviewOf(execution cloud.Execution, story *timeline.Timeline) overview {
 	o := overview{Execution: execution, Error: story.Error, Cause: story.Cause}
-	o.InstanceID, o.Trigger, _ = drain.ParseExecutionName(execution.Name)
+	o.InstanceID, o.Trigger, _ = trigger.ParseExecutionName(execution.Name)
 	if d := story.Document; d != nil {
 		o.InstanceID, o.Trigger = cmp.Or(d.Instance.ID, d.Request.InstanceID, o.InstanceID), d.Request.Trigger
 		o.Cluster, o.Node, o.Summary = d.Cluster, cmp.Or(d.Node.Name, d.Request.Node), d.Summary
@@ -66,7 +66,7 @@ func (s *stack) executionsOf(ctx context.Context, instanceID, status string) ([]
 	}
 	// One that was started in the console may have any name, and only its history tells.
 	overviews, err := s.overviews(ctx, slices.DeleteFunc(executions, func(e cloud.Execution) bool {
-		id, _, named := drain.ParseExecutionName(e.Name)
+		id, _, named := trigger.ParseExecutionName(e.Name)
 		return named && id != instanceID
 	}))
 	overviews = slices.DeleteFunc(overviews, func(o overview) bool { return o.InstanceID != instanceID })
@@ -90,7 +90,7 @@ func (s *stack) nameIn(reference string) (string, error) {
 // find returns the execution that a name or an ARN refers to. Of an instance's, it returns the
 // newest that is preferred, or else the newest.
 func (s *stack) find(ctx context.Context, reference string, preferred func(overview) bool) (cloud.Execution, error) {
-	if drain.IsInstanceID(reference) {
+	if trigger.IsInstanceID(reference) {
 		found, err := s.executionsOf(ctx, reference, "")
 		if err != nil {
 			return cloud.Execution{}, err

@@ -10,6 +10,7 @@ import (
 	"github.com/nodedrainer/node-drainer/cmd/drainctl/timeline"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 )
 
 const (
@@ -40,7 +41,7 @@ func poll(ctx context.Context, every time.Duration, look func() (done bool, err 
 
 func mayPass(err error) bool {
 	_, isCall := errors.AsType[*smithy.OperationError](err)
-	return isCall && errorCode(err) != "ResourceNotFoundException" && drain.FailureOf(cloud.Explain(err)).Name == drain.ServiceUnavailable
+	return isCall && errorCode(err) != "ResourceNotFoundException" && failure.Of(cloud.Explain(err)).Name == failure.ServiceUnavailable
 }
 
 // follow prints each step's summary until the execution ends, and then how it ended.
@@ -75,7 +76,7 @@ func (c *cli) follow(ctx context.Context, s *stack, arn string) error {
 // verdictOn is nil only if nothing is left on the instance, so that a script can rely on it.
 func verdictOn(r report) error {
 	switch {
-	case r.Error == string(drain.BadInput):
+	case r.Error == string(failure.BadInput):
 		return badNews("the stack refused the request, and touched nothing")
 	case r.Failed():
 		return badNews("the drain did not finish: once its cause is fixed, run `drainctl retry %s`", r.Name)

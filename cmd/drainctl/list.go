@@ -11,7 +11,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
 )
 
 // lookBack is the value of --since. It is written as durations are in the settings.
@@ -80,5 +80,5 @@ func overviewRow(o overview) []string {
 	if o.Error != "" {
 		summary = o.Error + ": " + summary
 	}
-	return []string{o.Name, o.Status, cmp.Or(o.Node, "-"), drain.Stamp(o.StartedAt), span(o.took()), drain.Plain(summary, 120)}
+	return []string{o.Name, o.Status, cmp.Or(o.Node, "-"), display.Stamp(o.StartedAt), span(o.took()), display.Plain(summary, 120)}
 }

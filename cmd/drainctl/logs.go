@@ -14,7 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // lateLines is how far back each pass reads again. CloudWatch Logs files a line under the time at
@@ -42,7 +43,7 @@ func (c *cli) logsCommand() *cobra.Command {
 			client: cloudwatchlogs.NewFromConfig(s.aws.WithAttempts(patientAttempts).Config()),
 			group:  config.LogGroupName(s.Name), from: since.start(), seen: map[string]time.Time{},
 		}
-		if len(args) == 1 && drain.IsInstanceID(args[0]) {
+		if len(args) == 1 && trigger.IsInstanceID(args[0]) {
 			reader.term = args[0]
 		} else if len(args) == 1 {
 			execution, err := s.find(ctx, args[0], nil)
@@ -68,7 +69,7 @@ func (c *cli) printLogs(ctx context.Context, reader *logReader, follow bool) err
 	from := reader.from
 	err := reader.read(ctx, c.printLogLine)
 	if err == nil && len(reader.seen) == 0 {
-		c.messages.line("%s has no such line since %s: --since reads further back", reader.group, drain.Stamp(from))
+		c.messages.line("%s has no such line since %s: --since reads further back", reader.group, display.Stamp(from))
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
 )
 
 // format is the value of -o.
@@ -66,7 +66,7 @@ func (p *printer) write(text string) {
 }
 
 func (p *printer) line(format string, args ...any) {
-	p.write(strings.TrimRight(drain.Plain(fmt.Sprintf(format, args...), math.MaxInt), " ") + "\n")
+	p.write(strings.TrimRight(display.Plain(fmt.Sprintf(format, args...), math.MaxInt), " ") + "\n")
 }
 
 func (p *printer) table(indent string, rows [][]string) {
@@ -94,7 +94,7 @@ func (p *printer) section(title string, rows [][]string) {
 	}
 }
 
-// json escapes what drain.Plain would blank, so that a script loses nothing.
+// json escapes what display.Plain would blank, so that a script loses nothing.
 func (p *printer) json(value any, indent string) {
 	var encoded, safe strings.Builder
 	encoder := json.NewEncoder(&encoded)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/cmd/drainctl/forecast"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/kube"
 )
 
@@ -107,7 +107,7 @@ func (c *cli) planNode(ctx context.Context, k *cluster, settings config.Settings
 	plan := planOf(node, survey, settings)
 	c.print(plan, func() { c.out.nodePlan(plan, k.context, settings) })
 	if plan.blocked() {
-		return badNews("%s would block the drain of %s", drain.Count(len(plan.Blocked), "pod"), node.Name)
+		return badNews("%s would block the drain of %s", display.Count(len(plan.Blocked), "pod"), node.Name)
 	}
 	return nil
 }
@@ -127,7 +127,7 @@ func (c *cli) planCluster(ctx context.Context, k *cluster, settings config.Setti
 	}
 	c.print(plans, func() { c.out.clusterPlan(plans, k.context) })
 	if blocked := slices.DeleteFunc(slices.Clone(plans), func(p nodePlan) bool { return !p.blocked() }); len(blocked) > 0 {
-		return badNews("%d of %s cannot be drained today", len(blocked), drain.Count(len(plans), "node"))
+		return badNews("%d of %s cannot be drained today", len(blocked), display.Count(len(plans), "node"))
 	}
 	return nil
 }

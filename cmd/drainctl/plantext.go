@@ -6,7 +6,8 @@ import (
 
 	"github.com/nodedrainer/node-drainer/cmd/drainctl/forecast"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 var afterTimeout = map[config.OnTimeout]string{
@@ -27,19 +28,19 @@ func (p *printer) nodePlan(plan nodePlan, context string, settings config.Settin
 		return
 	}
 	p.line("node %s (%s) of context %s: %s to move, %d blocked, %d to stay", plan.Node, plan.InstanceID, context,
-		drain.Count(len(plan.Goes), "pod"), len(plan.Blocked), len(plan.Stays))
+		display.Count(len(plan.Goes), "pod"), len(plan.Blocked), len(plan.Stays))
 	if len(plan.Goes) > 0 {
 		p.section("Goes, in this order:", append([][]string{{"ROUND", "TIER", "POD", "GRACE", "NOTE"}}, rowsOf(plan.Goes, moveRow)...))
 	}
 	p.section("Slows the drain, and does not block it while replacements start:", rowsOf(plan.Paces, func(pace forecast.Pace) []string {
-		return oneCell(fmt.Sprintf("budget %s paces %s, %d at a time", pace.Budget, drain.Count(pace.Pods, "pod"), pace.AtATime))
+		return oneCell(fmt.Sprintf("budget %s paces %s, %d at a time", pace.Budget, display.Count(pace.Pods, "pod"), pace.AtATime))
 	}))
 	p.section("Stays:", findingRows(plan.Stays))
 	p.section(fmt.Sprintf("Blocked. After %s %s:", settings.Drain.Timeout, afterTimeout[settings.Drain.OnTimeout]), findingRows(plan.Blocked))
 	p.write("\n")
 	p.line("%s", spotTitles[plan.Spot.Fits])
 	p.table("  ", findingRows(plan.Spot.Hurried))
-	for _, trigger := range []drain.Trigger{drain.Termination, drain.Spot} {
+	for _, trigger := range []trigger.Trigger{trigger.Termination, trigger.Spot} {
 		if action := settings.Events.Actions()[string(trigger)]; action != config.ActionDrain {
 			p.line("This plan does not hold for the trigger %s, whose action is %s.", trigger, action)
 		}
@@ -66,7 +67,7 @@ func findingRows(findings []forecast.Finding) [][]string {
 }
 
 func (p *printer) clusterPlan(plans []nodePlan, context string) {
-	p.line("context %s has %s", context, drain.Count(len(plans), "node"))
+	p.line("context %s has %s", context, display.Count(len(plans), "node"))
 	p.table("  ", append([][]string{{"NODE", "DRAIN", "PODS", "FITS SPOT"}}, rowsOf(plans, func(plan nodePlan) []string {
 		verdict := "free"
 		switch {

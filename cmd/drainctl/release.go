@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // released is what release did.
@@ -27,7 +28,7 @@ func (c *cli) releaseCommand() *cobra.Command {
 		Long: `Complete our termination hook with CONTINUE, and stop the drain that it started. Pods that are still
 on the instance die with it. Other parties' hooks are left as they are. No cluster has to answer.`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 || !drain.IsInstanceID(args[0]) {
+			if len(args) != 1 || !trigger.IsInstanceID(args[0]) {
 				return errors.New("release takes one instance ID, such as i-0123456789abcdef0: a drain's name starts with it")
 			}
 			return nil
@@ -86,7 +87,7 @@ func (s *stack) stopHookDrains(ctx context.Context, instanceID string) ([]string
 	stopped := []string{}
 	running, err := s.executionsOf(ctx, instanceID, cloud.Running)
 	for _, o := range running {
-		if o.Trigger != drain.Termination && o.Trigger != drain.Final {
+		if o.Trigger != trigger.Termination && o.Trigger != trigger.Final {
 			continue
 		}
 		if err := s.aws.Stop(ctx, o.ARN, "the instance was released with drainctl release"); err != nil {

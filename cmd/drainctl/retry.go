@@ -14,7 +14,9 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // retried is what became of one execution.
@@ -87,7 +89,7 @@ func (c *cli) retryAll(ctx context.Context, s *stack, since time.Time) error {
 	}
 	c.print(results, func() {
 		if len(results) == 0 {
-			c.messages.line("no drain has failed since %s", drain.Stamp(since))
+			c.messages.line("no drain has failed since %s", display.Stamp(since))
 		}
 		c.out.table("", rowsOf(results, func(r retried) []string {
 			if r.Redriven {
@@ -97,7 +99,7 @@ func (c *cli) retryAll(ctx context.Context, s *stack, since time.Time) error {
 		}))
 	})
 	if refused > 0 {
-		return fmt.Errorf("%s could not be redriven", drain.Count(refused, "drain"))
+		return fmt.Errorf("%s could not be redriven", display.Count(refused, "drain"))
 	}
 	return nil
 }
@@ -106,11 +108,11 @@ func (c *cli) retryAll(ctx context.Context, s *stack, since time.Time) error {
 func whyNotUnasked(o overview, others []cloud.Execution) string {
 	// The node may be back in service since, and a redrive would empty it again.
 	later := slices.IndexFunc(others, func(other cloud.Execution) bool {
-		id, kind, named := drain.ParseExecutionName(other.Name)
+		id, kind, named := trigger.ParseExecutionName(other.Name)
 		return named && id == o.InstanceID && kind == o.Trigger && other.StartedAt.After(o.StartedAt) && !other.Failed()
 	})
 	switch {
-	case o.Error == string(drain.BadInput):
+	case o.Error == string(failure.BadInput):
 		return "its input was bad, and a redrive has the same input"
 	case o.Status == string(types.ExecutionStatusAborted):
 		return "someone stopped it: name it to redrive it"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/cmd/drainctl/timeline"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 )
 
@@ -68,10 +69,10 @@ by its execution's name or ARN, or by its instance: that means the running drain
 func (p *printer) heading(r report) {
 	status := r.Status + " after " + span(r.took())
 	if r.Redrives > 0 {
-		status += " and " + drain.Count(r.Redrives, "redrive")
+		status += " and " + display.Count(r.Redrives, "redrive")
 	}
 	p.table("", slices.DeleteFunc([][]string{
-		{"Execution", r.Name}, {"Status", status}, {"Started", drain.Stamp(r.StartedAt)}, {"Trigger", string(r.Trigger)},
+		{"Execution", r.Name}, {"Status", status}, {"Started", display.Stamp(r.StartedAt)}, {"Trigger", string(r.Trigger)},
 		{"Instance", r.InstanceID}, {"Node", r.Node}, {"Cluster", r.Cluster}, {"Console", r.Link},
 	}, func(row []string) bool { return row[1] == "" }))
 }

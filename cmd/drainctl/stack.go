@@ -18,8 +18,8 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/health"
+	"github.com/nodedrainer/node-drainer/internal/doctor"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 )
 
 const (
@@ -114,15 +114,15 @@ func (s *stack) String() string {
 	return fmt.Sprintf("stack %s in %s of account %s", s.Name, s.Region, s.Account)
 }
 
-func (s *stack) askDoctor(ctx context.Context, scope health.Scope) (health.Report, error) {
-	report := health.Report{Settings: config.Defaults()}
-	err := s.aws.Invoke(ctx, config.FunctionName(s.Name, "doctor"), health.Question{Scope: scope}, &report)
+func (s *stack) askDoctor(ctx context.Context, scope doctor.Scope) (doctor.Report, error) {
+	report := doctor.Report{Settings: config.Defaults()}
+	err := s.aws.Invoke(ctx, config.FunctionName(s.Name, "doctor"), doctor.Question{Scope: scope}, &report)
 	return report, err
 }
 
 // readSettings fetches the deployed settings, for which no cluster has to answer.
 func (s *stack) readSettings(ctx context.Context) error {
-	report, err := s.askDoctor(ctx, health.SettingsOnly)
+	report, err := s.askDoctor(ctx, doctor.SettingsOnly)
 	if err == nil {
 		s.Settings = report.Settings
 	}
@@ -134,16 +134,16 @@ func (s *stack) explain(err error) error {
 	if _, isCall := errors.AsType[*smithy.OperationError](err); !isCall {
 		return err
 	}
-	failure := drain.FailureOf(cloud.Explain(err))
+	problem := failure.Of(cloud.Explain(err))
 	switch code := errorCode(err); {
 	case code == "StateMachineDoesNotExist" || code == "ResourceNotFoundException":
 		return fmt.Errorf("there is no %s: check --stack, --region and --profile, or deploy it", s)
-	case failure.Name == drain.IAMPermissionMissing:
-		return fmt.Errorf("%s: allow that action to your own identity", failure.What)
+	case problem.Name == failure.IAMPermissionMissing:
+		return fmt.Errorf("%s: allow that action to your own identity", problem.What)
 	case code == "":
-		return fmt.Errorf("%s: check your network", failure.What)
+		return fmt.Errorf("%s: check your network", problem.What)
 	default:
-		return errors.New(failure.What)
+		return errors.New(problem.What)
 	}
 }
 

@@ -7,14 +7,15 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 func main() {
-	env := function.Init()
-	function.Serve(env, func(ctx context.Context, input step.Input) (*drain.Document, error) {
-		ctx, cancel := context.WithTimeout(ctx, drain.StepLimit)
+	env := lambdaenv.Init()
+	lambdaenv.Serve(env, func(ctx context.Context, input step.Input) (*drain.Document, error) {
+		ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
 		defer cancel()
 		run := step.Open(env, input)
 		d := run.Doc
@@ -37,6 +38,6 @@ func main() {
 		}
 		cause := d.Cause(env.Drain.HoldFor.Std(), step.Now())
 		run.Logger().Error(cause, "error", d.Failure.Name)
-		return nil, function.Throw(d.Failure.Name, cause)
+		return nil, lambdaenv.Throw(d.Failure.Name, cause)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 func main() { nodestep.Serve(drain.CheckPods, check) }
@@ -27,7 +28,7 @@ func check(ctx context.Context, run *nodestep.Run) error {
 			run.ReportPods(ctx, plan, rules)
 			return nil
 		}
-		if err := nodestep.AwaitChange(ctx, view, drain.Earliest(until, plan.ReviewAt(rules.Now))); err != nil {
+		if err := nodestep.AwaitChange(ctx, view, timing.Earliest(until, plan.ReviewAt(rules.Now))); err != nil {
 			return err
 		}
 	}

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 func main() { nodestep.Serve(drain.CheckVolumes, check) }
@@ -31,8 +33,8 @@ func check(ctx context.Context, run *nodestep.Run) error {
 		d.Volumes.DoneAt, d.Summary = now, "no volume of a pod that left is attached"
 		run.Tell(ctx, "VolumesDetached", false)
 	case now.Before(giveUpAt):
-		d.Volumes.DueAt = drain.Earliest(d.ShortPollAt(d.Volumes.StartedAt, now), giveUpAt)
-		d.Summary = fmt.Sprintf("waiting for %s: %s is still attached", drain.Count(len(volumes), "volume"), volumes[0])
+		d.Volumes.DueAt = timing.Earliest(d.ShortPollAt(d.Volumes.StartedAt, now), giveUpAt)
+		d.Summary = fmt.Sprintf("waiting for %s: %s is still attached", display.Count(len(volumes), "volume"), volumes[0])
 	default:
 		d.Volumes.DoneAt, d.Summary = now, fmt.Sprintf("volumes.maxWait (%s) was reached while %s was still attached", maxWait, volumes[0])
 		d.Skip(d.Summary)

@@ -8,20 +8,23 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
-func main() { step.Serve(function.Init(), drain.Complete, complete) }
+func main() { step.Serve(lambdaenv.Init(), drain.Complete, complete) }
 
 func complete(ctx context.Context, run *step.Run) error {
 	d := run.Doc
 	outcome := d.FinalOutcome()
 	// Before the release, which sets off the state changes that the tag is to silence. A state
 	// change's own drain leaves no tag: "terminated" must still follow "shutting-down".
-	if (outcome == drain.Drained || outcome == drain.NoNode) && d.Instance.ID != "" && d.Request.Trigger != drain.StateChange {
+	if (outcome == drain.Drained || outcome == drain.NoNode) && d.Instance.ID != "" && d.Request.Trigger != trigger.StateChange {
 		if err := run.AWS.TagDrained(ctx, d.Instance.ID, step.Now()); err != nil {
-			d.Note("the instance was not tagged, so its state changes start executions: " + drain.FailureOf(cloud.Explain(err)).What)
+			d.Note("the instance was not tagged, so its state changes start executions: " + failure.Of(cloud.Explain(err)).What)
 		}
 	}
 	var result string
@@ -45,7 +48,7 @@ func complete(ctx context.Context, run *step.Run) error {
 		metrics[config.DrainsIncomplete] = 1
 	}
 	if !d.Pods.StartedAt.IsZero() {
-		metrics[config.DrainSeconds] = step.Now().Sub(drain.Earliest(d.Turn.StartedAt, d.Pods.StartedAt)).Seconds()
+		metrics[config.DrainSeconds] = step.Now().Sub(timing.Earliest(d.Turn.StartedAt, d.Pods.StartedAt)).Seconds()
 		metrics[config.PodsEvicted], metrics[config.PodsForced] = float64(d.Pods.Evicted), float64(d.Pods.Forced)
 	}
 	run.Measure(d, metrics)

@@ -7,9 +7,12 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
 	"github.com/nodedrainer/node-drainer/internal/step"
 )
 
@@ -18,7 +21,7 @@ const listCalls = 2
 
 // candidate is a balancer that may hold the instance.
 type candidate struct {
-	id drain.BalancerID
+	id balancing.ID
 	// named says that the settings or the instance's group name it, so its tags do not matter.
 	named bool
 }
@@ -29,12 +32,12 @@ type discovery struct {
 	*nodestep.Run
 	balancers cloud.Balancers
 	pacer     *nodestep.Pacer
-	tags      map[drain.BalancerID]map[string]string
+	tags      map[balancing.ID]map[string]string
 }
 
 func leaveAll(ctx context.Context, run *nodestep.Run) error {
 	d := run.Doc
-	s := &discovery{Run: run, tags: map[drain.BalancerID]map[string]string{}}
+	s := &discovery{Run: run, tags: map[balancing.ID]map[string]string{}}
 	s.balancers, s.pacer = run.Balancers(listCalls + d.Balancers.Unasked)
 	from := d.Balancers.Cursor
 	err := s.askAll(ctx)
@@ -48,7 +51,7 @@ func leaveAll(ctx context.Context, run *nodestep.Run) error {
 		d.Summary = fmt.Sprintf("looking for the instance in load balancers, at the pace that AWS allows: %d still to ask", d.Balancers.Unasked)
 	case d.Balancers.Cursor != from:
 		// A step that got somewhere does not count against the drain's patience.
-		d.Balancers.DueAt, d.Summary = step.Now(), "looking for the instance in load balancers: "+drain.FailureOf(cloud.Explain(err)).What
+		d.Balancers.DueAt, d.Summary = step.Now(), "looking for the instance in load balancers: "+failure.Of(cloud.Explain(err)).What
 	default:
 		return err
 	}
@@ -84,12 +87,12 @@ func (s *discovery) candidates(ctx context.Context) ([]candidate, error) {
 	}
 	named := group.Balancers
 	for _, name := range s.LoadBalancers.TargetGroups {
-		named = append(named, drain.TargetGroupID(name))
+		named = append(named, balancing.TargetGroupID(name))
 	}
 	for _, name := range s.LoadBalancers.Classic {
-		named = append(named, drain.ClassicID(name))
+		named = append(named, balancing.ClassicID(name))
 	}
-	var listed []drain.BalancerID
+	var listed []balancing.ID
 	if s.LoadBalancers.Search && !s.Doc.Request.Involuntary() {
 		if listed, err = s.balancers.InVPC(ctx, s.Doc.Instance.VPC); err != nil {
 			return nil, err
@@ -114,7 +117,7 @@ func (s *discovery) candidates(ctx context.Context) ([]candidate, error) {
 
 func (s *discovery) ask(ctx context.Context, next candidate, ahead []candidate) error {
 	if !next.named {
-		if err := s.readTags(ctx, ahead); err != nil || !drain.BalancerOf(s.Doc.Cluster, s.tags[next.id]) {
+		if err := s.readTags(ctx, ahead); err != nil || !ownership.BalancerOf(s.Doc.Cluster, s.tags[next.id]) {
 			return err
 		}
 	}
@@ -136,7 +139,7 @@ func (s *discovery) readTags(ctx context.Context, ahead []candidate) error {
 	if s.tags[first] != nil {
 		return nil
 	}
-	var ids []drain.BalancerID
+	var ids []balancing.ID
 	for _, next := range ahead {
 		if !next.named && next.id.Classic() == first.Classic() && len(ids) < cloud.TagsPerCall {
 			ids = append(ids, next.id)
@@ -151,7 +154,7 @@ func (s *discovery) readTags(ctx context.Context, ahead []candidate) error {
 	maps.Copy(s.tags, tags)
 	s.pacer.Expect = 0
 	for _, set := range tags {
-		if drain.BalancerOf(s.Doc.Cluster, set) {
+		if ownership.BalancerOf(s.Doc.Cluster, set) {
 			s.pacer.Expect++
 		}
 	}

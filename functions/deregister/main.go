@@ -6,9 +6,12 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 func main() { nodestep.Serve(drain.Deregister, deregister) }
@@ -51,10 +54,10 @@ func queue(ctx context.Context, run *nodestep.Run) error {
 		if err != nil {
 			return err
 		}
-		now, leaveAt := step.Now(), drain.LeaveQueueAt(run.Deadline(), pods.LongestGrace())
+		now, leaveAt := step.Now(), timing.LeaveQueueAt(run.Deadline(), pods.LongestGrace())
 		if leaveAt.IsZero() || now.Before(leaveAt) {
-			d.Turn.DueAt = drain.Earliest(d.PollAt(d.Turn.StartedAt, now), leaveAt)
-			d.Summary = fmt.Sprintf("queued: %s evicting in cluster %s, which is drain.maxConcurrent", drain.Count(run.Drain.MaxConcurrent, "other drain"), d.Cluster)
+			d.Turn.DueAt = timing.Earliest(d.PollAt(d.Turn.StartedAt, now), leaveAt)
+			d.Summary = fmt.Sprintf("queued: %s evicting in cluster %s, which is drain.maxConcurrent", display.Count(run.Drain.MaxConcurrent, "other drain"), d.Cluster)
 			if firstTry {
 				run.Tell(ctx, "Queued", false)
 			}
@@ -80,7 +83,7 @@ func label(ctx context.Context, run *nodestep.Run) error {
 			return err
 		}
 		if service != "" {
-			d.Balancers.KeptFor, d.Balancers.DueAt = service, d.PollAt(drain.Earliest(d.Pods.MovedAt, run.StartedAt), step.Now())
+			d.Balancers.KeptFor, d.Balancers.DueAt = service, d.PollAt(timing.Earliest(d.Pods.MovedAt, run.StartedAt), step.Now())
 			d.Summary = "staying in the load balancers for now: the node has the last ready endpoints of service " + service
 			return nil
 		}
@@ -89,7 +92,7 @@ func label(ctx context.Context, run *nodestep.Run) error {
 	return run.Mark(ctx, nil)
 }
 
-func podsOf(ctx context.Context, run *nodestep.Run) (drain.Plan, error) {
+func podsOf(ctx context.Context, run *nodestep.Run) (eviction.Plan, error) {
 	view, err := run.Kube.ViewPods(ctx, run.Doc.Node.Name)
 	if err != nil {
 		return nil, err

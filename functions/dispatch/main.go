@@ -13,18 +13,21 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/event"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // ownershipTimeout keeps a throttled EC2 from using up a spot notice.
 const ownershipTimeout = 3 * time.Second
 
 func main() {
-	env := function.Init()
-	function.Serve(env, func(ctx context.Context, raw json.RawMessage) (any, error) {
+	env := lambdaenv.Init()
+	lambdaenv.Serve(env, func(ctx context.Context, raw json.RawMessage) (any, error) {
 		requests, err := event.Read(raw, env.Region)
 		if err != nil {
-			return nil, drain.Fail(drain.BadInput, err.Error(), "find the event in the dead-letter queue")
+			return nil, failure.New(failure.BadInput, err.Error(), "find the event in the dead-letter queue")
 		}
 		// One budget for all of a Health event's instances: those left over are started unread.
 		readCtx, cancel := context.WithTimeout(ctx, ownershipTimeout)
@@ -44,12 +47,12 @@ func main() {
 	})
 }
 
-func whyNotOurs(ctx context.Context, env *function.Env, request drain.Request) (string, error) {
+func whyNotOurs(ctx context.Context, env *lambdaenv.Env, request trigger.Request) (string, error) {
 	switch {
-	case request.Trigger == drain.Launch && (!env.Launch.Enabled || request.Hook != config.LaunchName(env.Name)),
-		request.Trigger == drain.Termination && request.Hook != env.HookName():
+	case request.Trigger == trigger.Launch && (!env.Launch.Enabled || request.Hook != config.LaunchName(env.Name)),
+		request.Trigger == trigger.Termination && request.Hook != env.HookName():
 		return "the hook is another party's", nil
-	case request.Trigger == drain.Launch:
+	case request.Trigger == trigger.Launch:
 		return "", nil
 	}
 	instance, err := env.AWS.Instance(ctx, request.InstanceID)
@@ -60,14 +63,14 @@ func whyNotOurs(ctx context.Context, env *function.Env, request drain.Request) (
 	if err != nil {
 		return "", err
 	}
-	return request.LeftAlone(env.Settings, instance.Tags, group.Name, group.Tags, instance.LaunchedAt, time.Now()), nil
+	return ownership.LeftAlone(request, env.Settings, instance.Tags, group.Name, group.Tags, instance.LaunchedAt, time.Now()), nil
 }
 
-func start(ctx context.Context, env *function.Env, request drain.Request) error {
+func start(ctx context.Context, env *lambdaenv.Env, request trigger.Request) error {
 	// Lambda's own retry would come a minute later, which is half of a spot notice.
 	aws, name := env.AWS.WithAttempts(20), request.ExecutionName()
 	env.Log.Info("starting an execution", "instance", request.InstanceID, "execution", name)
-	if request.Trigger == drain.Launch {
+	if request.Trigger == trigger.Launch {
 		return aws.Start(ctx, config.LaunchName(env.StateMachineARN), name, drain.LaunchDocument{
 			Summary: "asked to hold " + request.InstanceID + " until its Node is Ready", Version: drain.Version, Request: request,
 		})

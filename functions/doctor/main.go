@@ -11,29 +11,31 @@ import (
 	"sync"
 
 	"github.com/nodedrainer/node-drainer/deploy"
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
-	"github.com/nodedrainer/node-drainer/internal/health"
+	"github.com/nodedrainer/node-drainer/internal/doctor"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/hooks"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
 	"github.com/nodedrainer/node-drainer/internal/signin"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 func main() {
-	env := function.Init()
-	function.Serve(env, func(ctx context.Context, question health.Question) (health.Report, error) {
-		ctx, cancel := context.WithTimeout(ctx, drain.StepLimit)
+	env := lambdaenv.Init()
+	lambdaenv.Serve(env, func(ctx context.Context, question doctor.Question) (doctor.Report, error) {
+		ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
 		defer cancel()
-		report := health.Report{Version: config.Version, Settings: env.Settings}
-		if question.Scope == health.SettingsOnly {
+		report := doctor.Report{Version: config.Version, Settings: env.Settings}
+		if question.Scope == doctor.SettingsOnly {
 			return report, nil
 		}
 		grants, err := deploy.Grants()
 		if err != nil {
 			return report, err
 		}
-		if question.Scope == health.SignIn {
+		if question.Scope == doctor.SignIn {
 			grants = grants[:1]
 		}
 		// No session is kept: one from before a mapping was removed would hide that.
@@ -42,14 +44,14 @@ func main() {
 		if err != nil {
 			return report, err
 		}
-		checks, letIn := make([][]health.Check, len(names)), make([]string, len(names))
+		checks, letIn := make([][]doctor.Check, len(names)), make([]string, len(names))
 		var visits sync.WaitGroup
 		for i, name := range names {
 			visits.Go(func() { checks[i], letIn[i] = checkCluster(ctx, clusters, name, grants) })
 		}
 		visits.Wait()
 		report.Checks, report.LetIn = slices.Concat(checks...), slices.DeleteFunc(letIn, func(name string) bool { return name == "" })
-		if question.Scope != health.SignIn {
+		if question.Scope != doctor.SignIn {
 			report.Checks = slices.Concat(report.Checks, checkGroups(ctx, env, report.LetIn), checkServices(ctx, env))
 		}
 		return report, nil
@@ -57,7 +59,7 @@ func main() {
 }
 
 // checkCluster also returns the cluster's name, if it let us in.
-func checkCluster(ctx context.Context, clusters *signin.Clusters, name string, grants []deploy.Grant) ([]health.Check, string) {
+func checkCluster(ctx context.Context, clusters *signin.Clusters, name string, grants []deploy.Grant) ([]doctor.Check, string) {
 	defer clusters.Forget(name)
 	subject := "cluster " + name
 	client, err := clusters.Open(ctx, name)
@@ -69,31 +71,31 @@ func checkCluster(ctx context.Context, clusters *signin.Clusters, name string, g
 		}
 	}
 	if clusters.NotLetIn(name, err) {
-		return []health.Check{{Subject: subject, Finding: "has not let our role in, and is left alone"}}, ""
+		return []doctor.Check{{Subject: subject, Finding: "has not let our role in, and is left alone"}}, ""
 	} else if err != nil {
-		return []health.Check{failed(subject, err)}, ""
+		return []doctor.Check{failed(subject, err)}, ""
 	}
-	verbs := health.Check{Subject: subject, Finding: fmt.Sprintf("grants all %d verbs", len(grants))}
+	verbs := doctor.Check{Subject: subject, Finding: fmt.Sprintf("grants all %d verbs", len(grants))}
 	if len(missing) > 0 {
-		verbs.Finding = fmt.Sprintf("%s: does not grant %s", drain.VerbNotGranted, strings.Join(missing, ", "))
+		verbs.Finding = fmt.Sprintf("%s: does not grant %s", failure.VerbNotGranted, strings.Join(missing, ", "))
 		verbs.Fix = "run `drainctl rbac | kubectl apply -f -`, and check that our identity is in the group node-drainer"
 	}
-	return []health.Check{{Subject: subject, Finding: "is reachable, and sign-in works"}, verbs}, name
+	return []doctor.Check{{Subject: subject, Finding: "is reachable, and sign-in works"}, verbs}, name
 }
 
-func checkGroups(ctx context.Context, env *function.Env, letIn []string) []health.Check {
+func checkGroups(ctx context.Context, env *lambdaenv.Env, letIn []string) []doctor.Check {
 	groups, err := env.AWS.Groups(ctx)
 	if err != nil {
-		return []health.Check{failed("Auto Scaling", err)}
+		return []doctor.Check{failed("Auto Scaling", err)}
 	}
-	var checks []health.Check
+	var checks []doctor.Check
 	for _, group := range groups {
 		if hooks.Selects(env.Settings, group, letIn) {
 			checks = append(checks, checkGroup(ctx, env, group.Name))
 		}
 	}
 	if len(checks) == 0 {
-		return []health.Check{{
+		return []doctor.Check{{
 			Subject: "Auto Scaling", Finding: "no group is selected, so no scale-in is drained",
 			Fix: "tag the groups kubernetes.io/cluster/NAME, list them in hooks.groups, or set hooks.managedNodeGroups",
 		}}
@@ -101,7 +103,7 @@ func checkGroups(ctx context.Context, env *function.Env, letIn []string) []healt
 	return checks
 }
 
-func checkGroup(ctx context.Context, env *function.Env, group string) health.Check {
+func checkGroup(ctx context.Context, env *lambdaenv.Env, group string) doctor.Check {
 	subject := "group " + group
 	present, err := env.AWS.Hooks(ctx, group)
 	if err != nil {
@@ -109,31 +111,31 @@ func checkGroup(ctx context.Context, env *function.Env, group string) health.Che
 	}
 	for _, wanted := range hooks.Wanted(env.Deployment) {
 		if _, has := present[wanted.Name]; !has {
-			return health.Check{Subject: subject, Finding: "lacks the hook " + wanted.Name, Fix: "the sweep adds it within a minute; if it does not, read `drainctl logs`"}
+			return doctor.Check{Subject: subject, Finding: "lacks the hook " + wanted.Name, Fix: "the sweep adds it within a minute; if it does not, read `drainctl logs`"}
 		}
 	}
 	hook, has := present[env.HookName()]
 	if !has || hook.Launch {
-		return health.Check{Subject: subject, Finding: "lacks the termination hook " + env.HookName(), Fix: "add it where you manage your hooks, or remove hooks.name from the settings"}
+		return doctor.Check{Subject: subject, Finding: "lacks the termination hook " + env.HookName(), Fix: "add it where you manage your hooks, or remove hooks.name from the settings"}
 	}
-	return health.Check{Subject: subject, Finding: fmt.Sprintf("has the hook %s, with a heartbeat timeout of %s", hook.Name, config.Duration(hook.Timeout))}
+	return doctor.Check{Subject: subject, Finding: fmt.Sprintf("has the hook %s, with a heartbeat timeout of %s", hook.Name, config.Duration(hook.Timeout))}
 }
 
 // checkServices calls the APIs that only a drain would, and a subnet without NAT may not reach.
-func checkServices(ctx context.Context, env *function.Env) []health.Check {
+func checkServices(ctx context.Context, env *lambdaenv.Env) []doctor.Check {
 	const subject = "AWS"
 	_, err := env.AWS.Instance(ctx, "i-00000000000000000")
 	if err == nil {
 		unpaced := func(context.Context) error { return nil }
-		_, err = env.AWS.Balancers(env.Deployment, unpaced).Completed(ctx, drain.TargetGroupID("node-drainer-doctor"))
+		_, err = env.AWS.Balancers(env.Deployment, unpaced).Completed(ctx, balancing.TargetGroupID("node-drainer-doctor"))
 	}
 	if err != nil && !errors.Is(err, cloud.ErrNoBalancer) && !cloud.Throttled(err) {
-		return []health.Check{failed(subject, err)}
+		return []doctor.Check{failed(subject, err)}
 	}
-	return []health.Check{{Subject: subject, Finding: "EC2 and Elastic Load Balancing answer"}}
+	return []doctor.Check{{Subject: subject, Finding: "EC2 and Elastic Load Balancing answer"}}
 }
 
-func failed(subject string, err error) health.Check {
-	failure := drain.FailureOf(cloud.Explain(err))
-	return health.Check{Subject: subject, Finding: string(failure.Name) + ": " + failure.What, Fix: failure.Fix}
+func failed(subject string, err error) doctor.Check {
+	problem := failure.Of(cloud.Explain(err))
+	return doctor.Check{Subject: subject, Finding: string(problem.Name) + ": " + problem.What, Fix: problem.Fix}
 }

@@ -6,15 +6,17 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 const (
 	mostInFlight = 50
 	// answerWithin is how long into the step an answer may come: the step has yet to report.
-	answerWithin = drain.StepLimit - 2*time.Second
+	answerWithin = timing.StepLimit - 2*time.Second
 	// urgentAnswerWithin keeps a slow webhook from using up a pod's grace.
 	urgentAnswerWithin = 3 * time.Second
 	eventWriters       = 4
@@ -39,7 +41,7 @@ type batch struct {
 }
 
 type result struct {
-	decision drain.Decision
+	decision eviction.Decision
 	answer   kube.Answer
 	err      error
 }
@@ -51,7 +53,7 @@ func newBatch(ctx context.Context, run *nodestep.Run, view *kube.View) *batch {
 	}
 }
 
-func (b *batch) send(decisions drain.Plan, rules drain.Rules) {
+func (b *batch) send(decisions eviction.Plan, rules eviction.Rules) {
 	for _, decision := range decisions {
 		if b.inFlight == mostInFlight || b.busy[decision.Budget] {
 			continue
@@ -66,17 +68,17 @@ func (b *batch) send(decisions drain.Plan, rules drain.Rules) {
 	}
 }
 
-func (b *batch) ask(decision drain.Decision) result {
+func (b *batch) ask(decision eviction.Decision) result {
 	answerBy := b.run.StartedAt.Add(answerWithin)
 	request := b.run.Kube.Delete
-	if decision.Verdict == drain.Evict {
+	if decision.Verdict == eviction.Evict {
 		request = b.run.Kube.Evict
 		// An eviction that is still unanswered when the pod must go gives way to a deletion.
 		soonest := time.Now().Add(urgentAnswerWithin)
 		if decision.Urgent || !decision.ReviewAt.IsZero() && decision.ReviewAt.Before(soonest) {
-			answerBy = drain.Earliest(answerBy, soonest)
+			answerBy = timing.Earliest(answerBy, soonest)
 		} else {
-			answerBy = drain.Earliest(answerBy, decision.ReviewAt)
+			answerBy = timing.Earliest(answerBy, decision.ReviewAt)
 		}
 	}
 	ctx, cancel := context.WithDeadline(b.ctx, answerBy)
@@ -86,7 +88,7 @@ func (b *batch) ask(decision drain.Decision) result {
 }
 
 // collect takes in the answers that have come, and forgets refusals whose pause is over.
-func (b *batch) collect(rules *drain.Rules) error {
+func (b *batch) collect(rules *eviction.Rules) error {
 	for uid, at := range b.retryAt {
 		if !rules.Now.Before(at) && rules.Now.Before(b.run.StartedAt.Add(drain.WatchFor)) {
 			delete(b.retryAt, uid)
@@ -102,8 +104,8 @@ func (b *batch) collect(rules *drain.Rules) error {
 	return nil
 }
 
-func (b *batch) take(r result, rules *drain.Rules) error {
-	pod, deleted := r.decision.Pod, r.decision.Verdict == drain.Delete
+func (b *batch) take(r result, rules *eviction.Rules) error {
+	pod, deleted := r.decision.Pod, r.decision.Verdict == eviction.Delete
 	b.inFlight--
 	delete(b.busy, r.decision.Budget)
 	b.view.Answered(r.decision, r.answer)
@@ -123,28 +125,28 @@ func (b *batch) take(r result, rules *drain.Rules) error {
 }
 
 // wakeAt returns when to decide again if nothing changes before.
-func (b *batch) wakeAt(watchUntil time.Time, plan drain.Plan, now time.Time) time.Time {
-	at := drain.Earliest(b.run.StartedAt.Add(drain.StepLimit), plan.ReviewAt(now))
+func (b *batch) wakeAt(watchUntil time.Time, plan eviction.Plan, now time.Time) time.Time {
+	at := timing.Earliest(b.run.StartedAt.Add(timing.StepLimit), plan.ReviewAt(now))
 	if watchUntil.After(now) {
-		at = drain.Earliest(at, watchUntil)
+		at = timing.Earliest(at, watchUntil)
 	}
 	for _, retryAt := range b.retryAt {
 		if retryAt.After(now) {
-			at = drain.Earliest(at, retryAt)
+			at = timing.Earliest(at, retryAt)
 		}
 	}
 	return at
 }
 
 // finish waits for what is under way, since Lambda freezes a function once it has answered.
-func (b *batch) finish(rules *drain.Rules) {
+func (b *batch) finish(rules *eviction.Rules) {
 	for b.inFlight > 0 {
 		_ = b.take(<-b.results, rules) // the step is already ending on an earlier error
 	}
 	b.events.Wait()
 }
 
-func (b *batch) tell(decision drain.Decision, forced bool) {
+func (b *batch) tell(decision eviction.Decision, forced bool) {
 	b.eventSlots <- struct{}{}
 	defer func() { <-b.eventSlots }()
 	d := b.run.Doc

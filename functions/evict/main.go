@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
 	"github.com/nodedrainer/node-drainer/internal/step"
 )
@@ -41,7 +42,7 @@ func evict(ctx context.Context, run *nodestep.Run) error {
 		d.Observe(plan, rules)
 		until := d.WatchUntil(plan, rules, run.StartedAt)
 		if rules.Now.Before(run.StartedAt.Add(drain.WatchFor)) || !requests.sentAny {
-			requests.send(plan.With(drain.Evict, drain.Delete), rules)
+			requests.send(plan.With(eviction.Evict, eviction.Delete), rules)
 		}
 		if requests.inFlight == 0 && (d.Pods.Unasked == 0 || firstPass && len(rules.Refusals) == 0 || !rules.Now.Before(until)) {
 			run.ReportPods(ctx, plan, rules)

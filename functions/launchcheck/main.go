@@ -7,16 +7,19 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
 	"github.com/nodedrainer/node-drainer/internal/signin"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 func main() {
-	env := function.Init()
+	env := lambdaenv.Init()
 	clusters := signin.New(env.Deployment, env.AWS)
-	function.Serve(env, func(ctx context.Context, d drain.LaunchDocument) (drain.LaunchDocument, error) {
-		ctx, cancel := context.WithTimeout(ctx, drain.StepLimit)
+	lambdaenv.Serve(env, func(ctx context.Context, d drain.LaunchDocument) (drain.LaunchDocument, error) {
+		ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
 		defer cancel()
 		id := d.Request.InstanceID
 		d.WaitSeconds = 0
@@ -45,7 +48,7 @@ func main() {
 }
 
 // findNode returns nil only if every cluster that the instance may join was read.
-func findNode(ctx context.Context, env *function.Env, clusters *signin.Clusters, d drain.LaunchDocument) (*kube.Node, error) {
+func findNode(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, d drain.LaunchDocument) (*kube.Node, error) {
 	instance, err := env.AWS.Instance(ctx, d.Request.InstanceID)
 	if err != nil {
 		return nil, err
@@ -55,13 +58,13 @@ func findNode(ctx context.Context, env *function.Env, clusters *signin.Clusters,
 		return nil, err
 	}
 	var names []string
-	if name, tagged := drain.ServedCluster(env.Settings, instance.Tags, group.Tags); name != "" {
+	if name, tagged := ownership.ServedCluster(env.Settings, instance.Tags, group.Tags); name != "" {
 		names = []string{name}
 	} else if !tagged && !env.DiscoverClusters {
 		names, _ = clusters.Names(ctx) // without discovery, this makes no call
 	}
 	if len(names) == 0 {
-		return nil, drain.Fail(drain.ClusterMisconfigured, "no tag of "+instance.ID+" names a cluster of ours", "tag its group")
+		return nil, failure.New(failure.ClusterMisconfigured, "no tag of "+instance.ID+" names a cluster of ours", "tag its group")
 	}
 	for _, name := range names {
 		client, err := clusters.Open(ctx, name)

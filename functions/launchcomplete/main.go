@@ -7,12 +7,12 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
 )
 
 func main() {
-	env := function.Init()
-	function.Serve(env, func(ctx context.Context, d drain.LaunchDocument) (drain.LaunchDocument, error) {
+	env := lambdaenv.Init()
+	lambdaenv.Serve(env, func(ctx context.Context, d drain.LaunchDocument) (drain.LaunchDocument, error) {
 		result := drain.ResultContinue
 		if d.Caught != nil {
 			d.Summary = "the cluster could not be read (" + d.Caught.Error + ")"

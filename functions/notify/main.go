@@ -16,14 +16,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sns"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
 )
 
 const sendTimeout = 3 * time.Second
 
 func main() {
-	env := function.Init()
-	function.Serve(env, func(ctx context.Context, in input) (any, error) {
+	env := lambdaenv.Init()
+	lambdaenv.Serve(env, func(ctx context.Context, in input) (any, error) {
 		message := compose(env.Deployment, in)
 		err := publish(ctx, env, message)
 		if env.Notify.WebhookSecret != "" {
@@ -33,7 +33,7 @@ func main() {
 	})
 }
 
-func publish(ctx context.Context, env *function.Env, m message) error {
+func publish(ctx context.Context, env *lambdaenv.Env, m message) error {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	_, err := sns.NewFromConfig(env.AWS.Config()).Publish(ctx, &sns.PublishInput{
@@ -43,7 +43,7 @@ func publish(ctx context.Context, env *function.Env, m message) error {
 }
 
 // post never lets the URL into an error: it is the secret.
-func post(ctx context.Context, env *function.Env, m message) error {
+func post(ctx context.Context, env *lambdaenv.Env, m message) error {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	address, err := env.AWS.Secret(ctx, env.Notify.WebhookSecret)

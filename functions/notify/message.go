@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 )
 
@@ -23,10 +24,10 @@ func compose(deployment config.Deployment, in input) message {
 	if d := in.Drain; d != nil {
 		lines := append([]string{d.Summary}, d.Pods.Blockers...)
 		for i := range lines {
-			lines[i] = drain.Plain(lines[i], 1000)
+			lines[i] = display.Plain(lines[i], 1000)
 		}
 		return message{
-			subject: drain.Plain("drain "+string(d.Notice)+": node "+d.Node.Name+" of cluster "+d.Cluster, 400),
+			subject: display.Plain("drain "+string(d.Notice)+": node "+d.Node.Name+" of cluster "+d.Cluster, 400),
 			text:    strings.Join(lines, "\n"), link: deployment.ExecutionLink(in.ExecutionARN),
 		}
 	}
@@ -34,8 +35,8 @@ func compose(deployment config.Deployment, in input) message {
 	_ = json.Unmarshal([]byte(in.Detail.Cause), &thrown) // a cause that is not Lambda's is shown as it is
 	cause := cmp.Or(thrown.ErrorMessage, in.Detail.Cause, "No cause was given.")
 	return message{
-		subject: drain.Plain("drain "+strings.ToLower(in.Detail.Status)+": "+in.Detail.Name, 400),
-		text:    drain.Plain(strings.TrimPrefix(in.Detail.Error+": "+cause, ": "), 2500), link: deployment.ExecutionLink(in.Detail.ExecutionARN),
+		subject: display.Plain("drain "+strings.ToLower(in.Detail.Status)+": "+in.Detail.Name, 400),
+		text:    display.Plain(strings.TrimPrefix(in.Detail.Error+": "+cause, ": "), 2500), link: deployment.ExecutionLink(in.Detail.ExecutionARN),
 	}
 }
 

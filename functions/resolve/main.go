@@ -10,10 +10,15 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
 	"github.com/nodedrainer/node-drainer/internal/signin"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // maintenancePoll is how soon a window that AWS moved forward is noticed.
@@ -27,7 +32,7 @@ type resolver struct {
 }
 
 func main() {
-	env := function.Init()
+	env := lambdaenv.Init()
 	clusters := signin.New(env.Deployment, env.AWS)
 	step.Serve(env, drain.ResolveNode, func(ctx context.Context, run *step.Run) error {
 		r := &resolver{Run: run, clusters: clusters}
@@ -59,18 +64,18 @@ func (r *resolver) readInstance(ctx context.Context) error {
 	if r.instance, err = r.AWS.Instance(ctx, cmp.Or(d.Request.InstanceID, d.Instance.ID)); err != nil {
 		return err
 	}
-	if d.Request.Trigger == drain.Manual && r.instance.State == "unknown" && d.Instance.State == "" && d.Redrives == 0 {
-		return drain.Fail(drain.BadInput, "EC2 knows no instance "+r.instance.ID+" in "+r.Region, "check the ID, the account and the region")
+	if d.Request.Trigger == trigger.Manual && r.instance.State == "unknown" && d.Instance.State == "" && d.Redrives == 0 {
+		return failure.New(failure.BadInput, "EC2 knows no instance "+r.instance.ID+" in "+r.Region, "check the ID, the account and the region")
 	}
 	if r.group, err = r.AWS.Group(ctx, cmp.Or(d.Request.Group, r.instance.Group())); err != nil {
 		return err
 	}
 	d.Instance = drain.Instance{ID: r.instance.ID, State: r.instance.State, Group: r.group.Name, VPC: r.instance.VPC, ReadAt: step.Now()}
-	reason := d.Request.LeftAlone(r.Settings, r.instance.Tags, r.group.Name, r.group.Tags, r.instance.LaunchedAt, step.Now())
+	reason := ownership.LeftAlone(d.Request, r.Settings, r.instance.Tags, r.group.Name, r.group.Tags, r.instance.LaunchedAt, step.Now())
 	switch {
 	case reason == "" || d.Node.UID != "":
-	case d.Request.Trigger == drain.Manual:
-		return drain.Fail(drain.BadInput, r.instance.ID+" is not ours to drain: "+reason, "name an instance of a cluster that this stack serves")
+	case d.Request.Trigger == trigger.Manual:
+		return failure.New(failure.BadInput, r.instance.ID+" is not ours to drain: "+reason, "name an instance of a cluster that this stack serves")
 	case d.Request.Hook != r.Name:
 		d.End(drain.Ignored, reason)
 	}
@@ -115,13 +120,13 @@ func (r *resolver) decide(context.Context) error {
 	if d.Action, badTag = d.Request.Action(r.Events, r.instance.Tags, r.group.Tags); badTag != nil {
 		d.Note(badTag.Error())
 	}
-	cluster, tagged := drain.ServedCluster(r.Settings, r.instance.Tags, r.group.Tags)
+	cluster, tagged := ownership.ServedCluster(r.Settings, r.instance.Tags, r.group.Tags)
 	switch {
 	case cluster == "" && tagged && d.Node.UID == "":
 		d.End(drain.Ignored, r.instance.ID+" belongs to another cluster")
 	case d.Action == config.ActionIgnore:
 		d.End(drain.Ignored, "the action for "+string(d.Request.Trigger)+" is ignore")
-	case !r.instance.Up() && (d.Request.Trigger != drain.StateChange || r.instance.State == "unknown"):
+	case !r.instance.Up() && (d.Request.Trigger != trigger.StateChange || r.instance.State == "unknown"):
 		d.End(drain.Gone, r.instance.ID+" is already "+r.instance.State)
 	case r.instance.Up() && d.Request.Outlived(r.instance.LaunchedAt, step.Now()):
 		d.End(drain.Withdrawn, r.instance.ID+" has outlived the event")
@@ -137,7 +142,7 @@ func (r *resolver) decide(context.Context) error {
 // awaitWindow puts a maintenance drain off until its lead time, and ends it if AWS has withdrawn it.
 func (r *resolver) awaitWindow(ctx context.Context) error {
 	d := r.Doc
-	if d.Request.Trigger != drain.Maintenance {
+	if d.Request.Trigger != trigger.Maintenance {
 		return nil
 	}
 	window, err := r.AWS.MaintenanceWindow(ctx, r.instance.ID)
@@ -152,13 +157,13 @@ func (r *resolver) awaitWindow(ctx context.Context) error {
 		d.End(drain.Withdrawn, "AWS no longer plans maintenance for "+r.instance.ID)
 	case now.Before(startAt):
 		d.Deadline = window
-		d.Postpone(drain.Earliest(startAt, now.Add(maintenancePoll)))
-		d.Summary = fmt.Sprintf("waiting until %s: the maintenance window opens at %s", drain.Stamp(startAt), drain.Stamp(window))
+		d.Postpone(timing.Earliest(startAt, now.Add(maintenancePoll)))
+		d.Summary = fmt.Sprintf("waiting until %s: the maintenance window opens at %s", display.Stamp(startAt), display.Stamp(window))
 	case window.After(now):
 		d.Deadline = window
 	case !d.Deadline.After(now):
 		// The window is open, so the maintenance may come at any moment.
-		d.Deadline = now.Add(drain.SpotNotice)
+		d.Deadline = now.Add(timing.SpotNotice)
 	}
 	return nil
 }

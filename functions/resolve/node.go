@@ -7,15 +7,17 @@ import (
 	"strings"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // namedNode finds the instance of a request that names a Node.
 func (r *resolver) namedNode(ctx context.Context) error {
 	d := r.Doc
 	if _, served := r.Cluster(d.Request.Cluster); d.Request.Cluster != "" && !served {
-		return drain.Fail(drain.BadInput, fmt.Sprintf("this stack does not serve cluster %q", d.Request.Cluster), "name one from its settings")
+		return failure.New(failure.BadInput, fmt.Sprintf("this stack does not serve cluster %q", d.Request.Cluster), "name one from its settings")
 	}
 	if d.Request.InstanceID != "" || d.Instance.ID != "" {
 		return nil
@@ -25,7 +27,7 @@ func (r *resolver) namedNode(ctx context.Context) error {
 		return err
 	}
 	if len(names) != 1 {
-		return drain.Fail(drain.BadInput, "the input names a node and no cluster", "add \"cluster\": one of "+strings.Join(names, ", "))
+		return failure.New(failure.BadInput, "the input names a node and no cluster", "add \"cluster\": one of "+strings.Join(names, ", "))
 	}
 	node, err := r.ask(ctx, names[0], func(client *kube.Client) (*kube.Node, error) { return client.Node(ctx, d.Request.Node) })
 	switch {
@@ -35,9 +37,9 @@ func (r *resolver) namedNode(ctx context.Context) error {
 		d.End(drain.NoNode, "cluster "+names[0]+" no longer has a node "+d.Request.Node)
 		return nil
 	case node == nil:
-		return drain.Fail(drain.BadInput, "cluster "+names[0]+" has no node "+d.Request.Node, "take the name from `kubectl get nodes`")
+		return failure.New(failure.BadInput, "cluster "+names[0]+" has no node "+d.Request.Node, "take the name from `kubectl get nodes`")
 	case node.InstanceID == "":
-		return drain.Fail(drain.BadInput, "the providerID of node "+node.Name+" names no EC2 instance", "name a node that runs on EC2")
+		return failure.New(failure.BadInput, "the providerID of node "+node.Name+" names no EC2 instance", "name a node that runs on EC2")
 	}
 	d.Cluster, d.Instance.ID = names[0], node.InstanceID
 	return nil
@@ -63,7 +65,7 @@ func (r *resolver) candidates(ctx context.Context) ([]string, error) {
 func (r *resolver) findNode(ctx context.Context) error {
 	d := r.Doc
 	if asked := d.Request.Cluster; asked != "" && d.Cluster != "" && asked != d.Cluster {
-		return drain.Fail(drain.BadInput, r.instance.ID+" belongs to cluster "+d.Cluster+", not "+asked, "leave the cluster out")
+		return failure.New(failure.BadInput, r.instance.ID+" belongs to cluster "+d.Cluster+", not "+asked, "leave the cluster out")
 	}
 	names, err := r.candidates(ctx)
 	if err != nil {
@@ -73,7 +75,7 @@ func (r *resolver) findNode(ctx context.Context) error {
 		node, err := r.ask(ctx, name, func(client *kube.Client) (*kube.Node, error) { return r.nodeIn(ctx, client) })
 		switch {
 		case r.clusters.NotLetIn(name, err) && d.Cluster == "":
-		case r.clusters.NotLetIn(name, err) && !d.Hook.Held && d.Node.UID == "" && d.Request.Trigger != drain.Manual:
+		case r.clusters.NotLetIn(name, err) && !d.Hook.Held && d.Node.UID == "" && d.Request.Trigger != trigger.Manual:
 			d.End(drain.Ignored, "cluster "+name+" has not let our role in")
 			return nil
 		case err != nil:

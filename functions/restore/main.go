@@ -12,15 +12,17 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
 	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/signin"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 func main() {
-	env := function.Init()
+	env := lambdaenv.Init()
 	clusters := signin.New(env.Deployment, env.AWS)
-	function.Serve(env, func(ctx context.Context, _ json.RawMessage) (any, error) {
+	lambdaenv.Serve(env, func(ctx context.Context, _ json.RawMessage) (any, error) {
 		names, err := clusters.Names(ctx)
 		failures := make([]error, len(names))
 		var visits sync.WaitGroup
@@ -37,14 +39,14 @@ func main() {
 	})
 }
 
-func visit(ctx context.Context, env *function.Env, clusters *signin.Clusters, cluster string) error {
+func visit(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, cluster string) error {
 	client, err := clusters.Open(ctx, cluster)
 	if err != nil {
 		return err
 	}
 	var nodes []*kube.Node
 	var ids []string
-	if err := client.EachNode(ctx, drain.LabelDraining, func(node *kube.Node) bool {
+	if err := client.EachNode(ctx, marks.LabelDraining, func(node *kube.Node) bool {
 		if node.Ready && node.InstanceID != "" {
 			nodes, ids = append(nodes, node), append(ids, node.InstanceID)
 		}
@@ -69,7 +71,7 @@ func visit(ctx context.Context, env *function.Env, clusters *signin.Clusters, cl
 	return err
 }
 
-func restore(ctx context.Context, env *function.Env, client *kube.Client, cluster string, node *kube.Node, instance cloud.Instance) error {
+func restore(ctx context.Context, env *lambdaenv.Env, client *kube.Client, cluster string, node *kube.Node, instance cloud.Instance) error {
 	over, err := claimsOver(ctx, env, node, instance)
 	if err != nil || len(over) == 0 {
 		return err
@@ -88,7 +90,7 @@ func restore(ctx context.Context, env *function.Env, client *kube.Client, cluste
 			return err
 		}
 	}
-	if instance.Tags[drain.TagDrained] != "" {
+	if instance.Tags[marks.TagDrained] != "" {
 		if err := env.AWS.UntagDrained(ctx, instance.ID); err != nil {
 			return err
 		}
@@ -102,14 +104,14 @@ func restore(ctx context.Context, env *function.Env, client *kube.Client, cluste
 }
 
 // claimsOver returns the executions of this stack that have ended and whose reason has passed.
-func claimsOver(ctx context.Context, env *function.Env, node *kube.Node, instance cloud.Instance) ([]string, error) {
+func claimsOver(ctx context.Context, env *lambdaenv.Env, node *kube.Node, instance cloud.Instance) ([]string, error) {
 	var over []string
 	for _, claim := range node.Marks.Claims {
 		if !strings.HasPrefix(claim.Execution, cloud.ExecutionARN(env.StateMachineARN, "")) {
 			continue
 		}
-		survivor := drain.Survivor{LaunchedAt: instance.LaunchedAt, BootID: node.BootID, UncordonedByHand: !node.Unschedulable}
-		if claim.Trigger == drain.Maintenance {
+		survivor := marks.Survivor{LaunchedAt: instance.LaunchedAt, BootID: node.BootID, UncordonedByHand: !node.Unschedulable}
+		if claim.Trigger == trigger.Maintenance {
 			window, err := env.AWS.MaintenanceWindow(ctx, instance.ID)
 			if err != nil {
 				return nil, err
@@ -124,7 +126,7 @@ func claimsOver(ctx context.Context, env *function.Env, node *kube.Node, instanc
 			return nil, err
 		}
 		// A maintenance drain whose window was moved sleeps until the new one, and cordons again then.
-		if execution.Status != cloud.Running || claim.Trigger == drain.Maintenance {
+		if execution.Status != cloud.Running || claim.Trigger == trigger.Maintenance {
 			over = append(over, claim.Execution)
 		}
 	}

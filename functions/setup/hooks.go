@@ -13,9 +13,12 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/hooks"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // destroyWait is how long running drains get to end. The function itself has 15 minutes.
@@ -23,11 +26,11 @@ const destroyWait = 10 * time.Minute
 
 // install reads the settings from the event: during a rollback, the function's own may still be
 // those that are being undone.
-func install(ctx context.Context, env *function.Env, event cfn.Event) (map[string]any, error) {
+func install(ctx context.Context, env *lambdaenv.Env, event cfn.Event) (map[string]any, error) {
 	d := env.Deployment
 	d.Settings = config.Defaults()
 	if err := json.Unmarshal(fmt.Append(nil, event.ResourceProperties["Settings"]), &d.Settings); err != nil {
-		return nil, drain.Fail(drain.BadInput, "the settings cannot be read: "+err.Error(), "correct them")
+		return nil, failure.New(failure.BadInput, "the settings cannot be read: "+err.Error(), "correct them")
 	}
 	groups, err := env.AWS.Groups(ctx)
 	if err != nil {
@@ -41,7 +44,7 @@ func install(ctx context.Context, env *function.Env, event cfn.Event) (map[strin
 	for _, group := range groups {
 		var keep []cloud.Hook
 		// A discovered cluster that does not answer just now keeps the hooks that it has.
-		if _, mayHave := drain.SelectsGroup(d.Settings, group.Name, group.Tags); mayHave {
+		if _, mayHave := ownership.SelectsGroup(d.Settings, group.Name, group.Tags); mayHave {
 			keep = hooks.Wanted(d)
 		}
 		if event.RequestType == cfn.RequestUpdate {
@@ -69,11 +72,11 @@ func describe(hooked []string, d config.Deployment) string {
 			"Groups need the tag kubernetes.io/cluster/NAME; EKS managed node groups need hooks.managedNodeGroups."
 	}
 	slices.Sort(hooked)
-	return drain.Plain(strings.Join(hooked, ", "), 1000)
+	return display.Plain(strings.Join(hooked, ", "), 1000)
 }
 
 // uninstall runs after the sweep is deleted, and before anything that a drain needs.
-func uninstall(ctx context.Context, env *function.Env) error {
+func uninstall(ctx context.Context, env *lambdaenv.Env) error {
 	running, err := awaitDrains(ctx, env)
 	if err != nil {
 		env.Log.Warn("cannot wait for running drains", "error", err)
@@ -81,7 +84,7 @@ func uninstall(ctx context.Context, env *function.Env) error {
 	groups, err := env.AWS.Groups(ctx)
 	for _, group := range groups {
 		err = errors.Join(err, hooks.Remove(ctx, env.AWS, env.Deployment, group, nil))
-		if _, ours := drain.SelectsGroup(env.Settings, group.Name, group.Tags); ours && env.Hooks.Name != "" {
+		if _, ours := ownership.SelectsGroup(env.Settings, group.Name, group.Tags); ours && env.Hooks.Name != "" {
 			err = errors.Join(err, hooks.Release(ctx, env.AWS, group, env.Hooks.Name))
 		}
 	}
@@ -94,12 +97,12 @@ func uninstall(ctx context.Context, env *function.Env) error {
 
 // awaitDrains returns the executions that still run when the wait ends. It does not wait for
 // maintenance, which may be weeks away.
-func awaitDrains(ctx context.Context, env *function.Env) ([]cloud.Execution, error) {
+func awaitDrains(ctx context.Context, env *lambdaenv.Env) ([]cloud.Execution, error) {
 	for giveUpAt := time.Now().Add(destroyWait); ; time.Sleep(2 * time.Second) {
 		running, err := env.AWS.Executions(ctx, env.StateMachineARN, cloud.Running, time.Time{})
 		draining := slices.ContainsFunc(running, func(execution cloud.Execution) bool {
-			_, kind, _ := drain.ParseExecutionName(execution.Name)
-			return kind != drain.Maintenance
+			_, kind, _ := trigger.ParseExecutionName(execution.Name)
+			return kind != trigger.Maintenance
 		})
 		if err != nil || !draining || time.Now().After(giveUpAt) {
 			return running, err

@@ -10,8 +10,8 @@ import (
 	"github.com/aws/aws-lambda-go/cfn"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
-	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
 )
 
 const (
@@ -22,9 +22,9 @@ const (
 )
 
 func main() {
-	env := function.Init()
+	env := lambdaenv.Init()
 	env.AWS = env.AWS.WithAttempts(10)
-	function.Serve(env, cfn.LambdaWrap(func(ctx context.Context, event cfn.Event) (string, map[string]any, error) {
+	lambdaenv.Serve(env, cfn.LambdaWrap(func(ctx context.Context, event cfn.Event) (string, map[string]any, error) {
 		deadline, _ := ctx.Deadline()
 		ctx, cancel := context.WithDeadline(ctx, deadline.Add(-answerMargin))
 		defer cancel()
@@ -34,7 +34,7 @@ func main() {
 			data, err = handle(ctx, env, event)
 		}
 		if err != nil {
-			err = drain.FailureOf(cloud.Explain(err))
+			err = failure.Of(cloud.Explain(err))
 		}
 		// The ID never changes: a new one would make CloudFormation delete the old, and so the hooks.
 		return env.Name + "-" + event.LogicalResourceID, data, err
@@ -42,10 +42,10 @@ func main() {
 }
 
 func refused(err error) bool {
-	return err != nil && drain.FailureOf(cloud.Explain(err)).Name == drain.IAMPermissionMissing
+	return err != nil && failure.Of(cloud.Explain(err)).Name == failure.IAMPermissionMissing
 }
 
-func handle(ctx context.Context, env *function.Env, event cfn.Event) (map[string]any, error) {
+func handle(ctx context.Context, env *lambdaenv.Env, event cfn.Event) (map[string]any, error) {
 	// Not by type: the Serverless Application Repository allows only one for custom resources.
 	_, isHooks := event.ResourceProperties["Settings"]
 	switch {
@@ -60,13 +60,13 @@ func handle(ctx context.Context, env *function.Env, event cfn.Event) (map[string
 	}
 }
 
-func checkCluster(ctx context.Context, env *function.Env, name string, wantsEntry bool) (map[string]any, error) {
+func checkCluster(ctx context.Context, env *lambdaenv.Env, name string, wantsEntry bool) (map[string]any, error) {
 	cluster, err := env.AWS.Cluster(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	if wantsEntry && !cluster.AccessEntries {
-		return nil, drain.Fail(drain.ClusterMisconfigured, "the authentication mode of cluster "+name+" is CONFIG_MAP, which allows no access entries",
+		return nil, failure.New(failure.ClusterMisconfigured, "the authentication mode of cluster "+name+" is CONFIG_MAP, which allows no access entries",
 			"run `aws eks update-cluster-config --name "+name+" --access-config authenticationMode=API_AND_CONFIG_MAP`, or set "+
 				"`access: aws-auth` for this cluster, deploy again, and add the entry that the output AwsAuthEntry shows to the aws-auth ConfigMap")
 	}

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
-	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
 	"github.com/nodedrainer/node-drainer/internal/hooks"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
 )
 
 // waiter is an instance that some hook holds, in a group that has ours.
@@ -22,8 +22,8 @@ type waiter struct {
 }
 
 func main() {
-	env := function.Init()
-	function.Serve(env, func(ctx context.Context, _ json.RawMessage) (any, error) {
+	env := lambdaenv.Init()
+	lambdaenv.Serve(env, func(ctx context.Context, _ json.RawMessage) (any, error) {
 		groups, err := env.AWS.Groups(ctx)
 		if err != nil {
 			return nil, err
@@ -39,8 +39,8 @@ func main() {
 	})
 }
 
-func visit(ctx context.Context, env *function.Env, group cloud.Group, letIn []string) ([]waiter, error) {
-	if cluster, _ := drain.SelectsGroup(env.Settings, group.Name, group.Tags); cluster == "" && !hooks.Selects(env.Settings, group, letIn) {
+func visit(ctx context.Context, env *lambdaenv.Env, group cloud.Group, letIn []string) ([]waiter, error) {
+	if cluster, _ := ownership.SelectsGroup(env.Settings, group.Name, group.Tags); cluster == "" && !hooks.Selects(env.Settings, group, letIn) {
 		return nil, nil
 	}
 	var present map[string]cloud.Hook

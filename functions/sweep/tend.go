@@ -8,16 +8,18 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // secondLook gives an event that is only on its way the time to start its own execution.
 const secondLook = 3 * time.Second
 
-func tend(ctx context.Context, env *function.Env, waiters []waiter) error {
+func tend(ctx context.Context, env *lambdaenv.Env, waiters []waiter) error {
 	var err error
 	for look := 1; len(waiters) > 0; look++ {
-		executions, listErr := env.AWS.Executions(ctx, env.StateMachineARN, "", time.Now().Add(-drain.LongestHook))
+		executions, listErr := env.AWS.Executions(ctx, env.StateMachineARN, "", time.Now().Add(-timing.LongestHook))
 		if listErr != nil {
 			return errors.Join(err, listErr)
 		}
@@ -31,7 +33,7 @@ func tend(ctx context.Context, env *function.Env, waiters []waiter) error {
 			case look == 1:
 				unattended = append(unattended, w)
 			default:
-				err = errors.Join(err, w.start(ctx, env, drain.Termination, time.Now()))
+				err = errors.Join(err, w.start(ctx, env, trigger.Termination, time.Now()))
 			}
 		}
 		if waiters = unattended; len(waiters) > 0 {
@@ -45,8 +47,8 @@ func tend(ctx context.Context, env *function.Env, waiters []waiter) error {
 func (w waiter) drains(executions []cloud.Execution) []cloud.Execution {
 	var drains []cloud.Execution
 	for _, execution := range executions {
-		id, kind, _ := drain.ParseExecutionName(execution.Name)
-		if id == w.InstanceID && (kind == drain.Termination || kind == drain.Final) && (execution.Status == cloud.Running || execution.StoppedAt.After(w.since)) {
+		id, kind, _ := trigger.ParseExecutionName(execution.Name)
+		if id == w.InstanceID && (kind == trigger.Termination || kind == trigger.Final) && (execution.Status == cloud.Running || execution.StoppedAt.After(w.since)) {
 			drains = append(drains, execution)
 		}
 	}
@@ -54,17 +56,17 @@ func (w waiter) drains(executions []cloud.Execution) []cloud.Execution {
 	return drains
 }
 
-func (w waiter) afterFailure(ctx context.Context, env *function.Env, failed cloud.Execution) error {
+func (w waiter) afterFailure(ctx context.Context, env *lambdaenv.Env, failed cloud.Execution) error {
 	log := env.Log.With("instance", w.InstanceID, "execution", failed.Name)
-	if _, kind, _ := drain.ParseExecutionName(failed.Name); kind == drain.Final {
+	if _, kind, _ := trigger.ParseExecutionName(failed.Name); kind == trigger.Final {
 		log.Warn("the last drain failed too: releasing the instance undrained")
 		_, err := env.AWS.Complete(ctx, w.Action, drain.ResultContinue)
 		return err
 	}
-	w.since = drain.Earliest(w.since, failed.StartedAt)
-	until := drain.HoldUntil(failed.StoppedAt, env.Drain.HoldFor.Std(), drain.HookLimit(w.since, w.timeout))
+	w.since = timing.Earliest(w.since, failed.StartedAt)
+	until := timing.HoldUntil(failed.StoppedAt, env.Drain.HoldFor.Std(), timing.HookLimit(w.since, w.timeout))
 	if !time.Now().Before(until) {
-		return w.start(ctx, env, drain.Final, failed.StoppedAt)
+		return w.start(ctx, env, trigger.Final, failed.StoppedAt)
 	}
 	log.Info("holding the instance of a failed drain", "until", until)
 	_, err := env.AWS.Heartbeat(ctx, w.Action)
@@ -72,11 +74,11 @@ func (w waiter) afterFailure(ctx context.Context, env *function.Env, failed clou
 }
 
 // start heartbeats first, to learn whether it is our hook that holds the instance.
-func (w waiter) start(ctx context.Context, env *function.Env, trigger drain.Trigger, namedAt time.Time) error {
+func (w waiter) start(ctx context.Context, env *lambdaenv.Env, kind trigger.Trigger, namedAt time.Time) error {
 	if held, err := env.AWS.Heartbeat(ctx, w.Action); !held {
 		return err
 	}
-	request := drain.Request{Trigger: trigger, InstanceID: w.InstanceID, Group: w.Group, Hook: w.Hook, Detail: "sweep", Time: namedAt}
+	request := trigger.Request{Trigger: kind, InstanceID: w.InstanceID, Group: w.Group, Hook: w.Hook, Detail: "sweep", Time: namedAt}
 	name := request.ExecutionName()
 	// Nobody has heartbeated a lost event's hook, so it began no more than one timeout ago.
 	if request.Time = w.since; w.since.IsZero() {

@@ -18,7 +18,7 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 )
 
 // Account makes calls in one account and region.
@@ -62,7 +62,7 @@ var iamPrefixes = map[string]string{
 // Explain names an SDK error that needs a person. Any other error is returned as it is.
 func Explain(err error) error {
 	call, isCall := errors.AsType[*smithy.OperationError](err)
-	if _, named := errors.AsType[*drain.Failure](err); named || !isCall {
+	if _, named := errors.AsType[*failure.Failure](err); named || !isCall {
 		return err
 	}
 	action := iamPrefixes[call.Service()] + ":" + call.Operation()
@@ -72,13 +72,13 @@ func Explain(err error) error {
 	answer, answered := errors.AsType[smithy.APIError](err)
 	switch {
 	case hasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AuthorizationError"):
-		return drain.Fail(drain.IAMPermissionMissing, "AWS refused "+action+": "+answer.ErrorMessage(),
+		return failure.New(failure.IAMPermissionMissing, "AWS refused "+action+": "+answer.ErrorMessage(),
 			"allow "+action+" to that role: deploy the stack again, and check permission boundaries, service control policies and the group's cluster tag")
 	case !answered:
-		return drain.Fail(drain.ServiceUnavailable, action+" got no answer: "+call.Err.Error(),
+		return failure.New(failure.ServiceUnavailable, action+" got no answer: "+call.Err.Error(),
 			"if the functions run in a VPC, give their subnets NAT or an endpoint for "+iamPrefixes[call.Service()])
 	default:
-		return drain.Fail(drain.ServiceUnavailable, fmt.Sprintf("%s failed with %s: %s", action, answer.ErrorCode(), answer.ErrorMessage()),
+		return failure.New(failure.ServiceUnavailable, fmt.Sprintf("%s failed with %s: %s", action, answer.ErrorCode(), answer.ErrorMessage()),
 			"check AWS's health, and what else uses up this account's request rate")
 	}
 }

@@ -14,8 +14,8 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
 )
 
 // ErrNoBalancer says that a balancer does not exist, or no longer does.
@@ -35,7 +35,7 @@ func (a *Account) Balancers(d config.Deployment, pace func(context.Context) erro
 	return Balancers{a.WithAttempts(1).config, prefix, pace}
 }
 
-func (b Balancers) arn(id drain.BalancerID) *string { return new(b.arnPrefix + string(id)) }
+func (b Balancers) arn(id balancing.ID) *string { return new(b.arnPrefix + string(id)) }
 
 // Holding is how a balancer holds an instance.
 type Holding struct {
@@ -45,7 +45,7 @@ type Holding struct {
 }
 
 // Holding reads the instance's real state in a balancer.
-func (b Balancers) Holding(ctx context.Context, id drain.BalancerID, instanceID string) (Holding, error) {
+func (b Balancers) Holding(ctx context.Context, id balancing.ID, instanceID string) (Holding, error) {
 	if err := b.pace(ctx); err != nil {
 		return Holding{}, err
 	}
@@ -73,7 +73,7 @@ func (b Balancers) Holding(ctx context.Context, id drain.BalancerID, instanceID 
 
 // classicHolding reads the description: a draining instance is InService, and OutOfService can
 // mean no more than unhealthy.
-func (b Balancers) classicHolding(ctx context.Context, id drain.BalancerID, instanceID string) (Holding, error) {
+func (b Balancers) classicHolding(ctx context.Context, id balancing.ID, instanceID string) (Holding, error) {
 	output, err := elb.NewFromConfig(b.config).DescribeInstanceHealth(ctx, &elb.DescribeInstanceHealthInput{
 		LoadBalancerName: new(id.Name()), Instances: []elbtypes.Instance{{InstanceId: &instanceID}},
 	})
@@ -88,7 +88,7 @@ func (b Balancers) classicHolding(ctx context.Context, id drain.BalancerID, inst
 }
 
 // Delay reads how long a target group keeps a target draining.
-func (b Balancers) Delay(ctx context.Context, id drain.BalancerID) (time.Duration, error) {
+func (b Balancers) Delay(ctx context.Context, id balancing.ID) (time.Duration, error) {
 	if err := b.pace(ctx); err != nil {
 		return 0, err
 	}
@@ -106,7 +106,7 @@ func (b Balancers) Delay(ctx context.Context, id drain.BalancerID) (time.Duratio
 }
 
 // Deregister starts the instance's draining on the given ports.
-func (b Balancers) Deregister(ctx context.Context, id drain.BalancerID, instanceID string, ports []int32) error {
+func (b Balancers) Deregister(ctx context.Context, id balancing.ID, instanceID string, ports []int32) error {
 	var err error
 	if id.Classic() {
 		_, err = elb.NewFromConfig(b.config).DeregisterInstancesFromLoadBalancer(ctx, &elb.DeregisterInstancesFromLoadBalancerInput{
@@ -123,7 +123,7 @@ func (b Balancers) Deregister(ctx context.Context, id drain.BalancerID, instance
 }
 
 // Register undoes Deregister.
-func (b Balancers) Register(ctx context.Context, id drain.BalancerID, instanceID string, ports []int32) error {
+func (b Balancers) Register(ctx context.Context, id balancing.ID, instanceID string, ports []int32) error {
 	var err error
 	if id.Classic() {
 		_, err = elb.NewFromConfig(b.config).RegisterInstancesWithLoadBalancer(ctx, &elb.RegisterInstancesWithLoadBalancerInput{

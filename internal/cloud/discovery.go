@@ -8,15 +8,15 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 )
 
 // TagsPerCall is how many balancers one DescribeTags takes.
 const TagsPerCall = 20
 
 // InVPC lists the balancers that could hold an instance of the VPC.
-func (b Balancers) InVPC(ctx context.Context, vpc string) ([]drain.BalancerID, error) {
-	var ids []drain.BalancerID
+func (b Balancers) InVPC(ctx context.Context, vpc string) ([]balancing.ID, error) {
+	var ids []balancing.ID
 	pageSize := new(int32(400))
 	for pages := elbv2.NewDescribeTargetGroupsPaginator(elbv2.NewFromConfig(b.config), &elbv2.DescribeTargetGroupsInput{PageSize: pageSize}); pages.HasMorePages(); {
 		if err := b.pace(ctx); err != nil {
@@ -28,7 +28,7 @@ func (b Balancers) InVPC(ctx context.Context, vpc string) ([]drain.BalancerID, e
 		}
 		for _, group := range page.TargetGroups {
 			if aws.ToString(group.VpcId) == vpc && group.TargetType == elbv2types.TargetTypeEnumInstance {
-				ids = append(ids, drain.TargetGroupID(aws.ToString(group.TargetGroupArn)))
+				ids = append(ids, balancing.TargetGroupID(aws.ToString(group.TargetGroupArn)))
 			}
 		}
 	}
@@ -42,7 +42,7 @@ func (b Balancers) InVPC(ctx context.Context, vpc string) ([]drain.BalancerID, e
 		}
 		for _, balancer := range page.LoadBalancerDescriptions {
 			if aws.ToString(balancer.VPCId) == vpc {
-				ids = append(ids, drain.ClassicID(aws.ToString(balancer.LoadBalancerName)))
+				ids = append(ids, balancing.ClassicID(aws.ToString(balancer.LoadBalancerName)))
 			}
 		}
 	}
@@ -50,7 +50,7 @@ func (b Balancers) InVPC(ctx context.Context, vpc string) ([]drain.BalancerID, e
 }
 
 // Completed returns the whole ID of a target group that is known by name only.
-func (b Balancers) Completed(ctx context.Context, id drain.BalancerID) (drain.BalancerID, error) {
+func (b Balancers) Completed(ctx context.Context, id balancing.ID) (balancing.ID, error) {
 	if id.Complete() {
 		return id, nil
 	}
@@ -64,21 +64,21 @@ func (b Balancers) Completed(ctx context.Context, id drain.BalancerID) (drain.Ba
 	if len(output.TargetGroups) == 0 {
 		return id, ErrNoBalancer
 	}
-	return drain.TargetGroupID(aws.ToString(output.TargetGroups[0].TargetGroupArn)), nil
+	return balancing.TargetGroupID(aws.ToString(output.TargetGroups[0].TargetGroupArn)), nil
 }
 
 // Tags reads the tags of up to TagsPerCall balancers of one kind. If one has vanished, the whole
 // call fails with ErrNoBalancer.
-func (b Balancers) Tags(ctx context.Context, ids []drain.BalancerID) (map[drain.BalancerID]map[string]string, error) {
+func (b Balancers) Tags(ctx context.Context, ids []balancing.ID) (map[balancing.ID]map[string]string, error) {
 	if err := b.pace(ctx); err != nil {
 		return nil, err
 	}
-	tags := map[drain.BalancerID]map[string]string{}
+	tags := map[balancing.ID]map[string]string{}
 	var names, arns []string
 	for _, id := range ids {
 		tags[id], names, arns = map[string]string{}, append(names, id.Name()), append(arns, *b.arn(id))
 	}
-	set := func(id drain.BalancerID, key, value *string) {
+	set := func(id balancing.ID, key, value *string) {
 		if asked := tags[id]; asked != nil {
 			asked[aws.ToString(key)] = aws.ToString(value)
 		}
@@ -90,7 +90,7 @@ func (b Balancers) Tags(ctx context.Context, ids []drain.BalancerID) (map[drain.
 		}
 		for _, balancer := range output.TagDescriptions {
 			for _, tag := range balancer.Tags {
-				set(drain.ClassicID(aws.ToString(balancer.LoadBalancerName)), tag.Key, tag.Value)
+				set(balancing.ClassicID(aws.ToString(balancer.LoadBalancerName)), tag.Key, tag.Value)
 			}
 		}
 		return tags, nil
@@ -101,7 +101,7 @@ func (b Balancers) Tags(ctx context.Context, ids []drain.BalancerID) (map[drain.
 	}
 	for _, group := range output.TagDescriptions {
 		for _, tag := range group.Tags {
-			set(drain.TargetGroupID(aws.ToString(group.ResourceArn)), tag.Key, tag.Value)
+			set(balancing.TargetGroupID(aws.ToString(group.ResourceArn)), tag.Key, tag.Value)
 		}
 	}
 	return tags, nil

@@ -10,7 +10,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // Instance is as much of an EC2 instance as a drain needs.
@@ -89,7 +91,7 @@ func (a *Account) MaintenanceWindow(ctx context.Context, id string) (time.Time, 
 		for _, event := range status.Events {
 			description := aws.ToString(event.Description)
 			if !strings.HasPrefix(description, "[Completed]") && !strings.HasPrefix(description, "[Cancel") {
-				start = drain.Earliest(start, aws.ToTime(event.NotBefore))
+				start = timing.Earliest(start, aws.ToTime(event.NotBefore))
 			}
 		}
 	}
@@ -99,7 +101,7 @@ func (a *Account) MaintenanceWindow(ctx context.Context, id string) (time.Time, 
 // TagDrained notes on the instance that a drain has finished.
 func (a *Account) TagDrained(ctx context.Context, id string, at time.Time) error {
 	_, err := ec2.NewFromConfig(a.config).CreateTags(ctx, &ec2.CreateTagsInput{
-		Resources: []string{id}, Tags: []types.Tag{{Key: new(drain.TagDrained), Value: new(drain.Stamp(at))}},
+		Resources: []string{id}, Tags: []types.Tag{{Key: new(marks.TagDrained), Value: new(display.Stamp(at))}},
 	})
 	return err
 }
@@ -107,7 +109,7 @@ func (a *Account) TagDrained(ctx context.Context, id string, at time.Time) error
 // UntagDrained undoes TagDrained.
 func (a *Account) UntagDrained(ctx context.Context, id string) error {
 	_, err := ec2.NewFromConfig(a.config).DeleteTags(ctx, &ec2.DeleteTagsInput{
-		Resources: []string{id}, Tags: []types.Tag{{Key: new(drain.TagDrained)}},
+		Resources: []string{id}, Tags: []types.Tag{{Key: new(marks.TagDrained)}},
 	})
 	return err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 )
 
 // Cluster is what EKS says of a cluster.
@@ -25,14 +25,14 @@ type Cluster struct {
 func (a *Account) Cluster(ctx context.Context, name string) (Cluster, error) {
 	output, err := eks.NewFromConfig(a.config).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
 	if hasCode(err, "ResourceNotFoundException") {
-		return Cluster{}, drain.Fail(drain.ClusterMisconfigured, "EKS has no cluster "+name+" in "+a.config.Region,
+		return Cluster{}, failure.New(failure.ClusterMisconfigured, "EKS has no cluster "+name+" in "+a.config.Region,
 			"check the name and the region; for a cluster that is not EKS, set its endpoint and ca, or its kubeconfigSecret")
 	} else if err != nil {
 		return Cluster{}, err
 	}
 	from := output.Cluster
 	if from == nil || from.Endpoint == nil || from.CertificateAuthority == nil {
-		return Cluster{}, drain.Fail(drain.ClusterMisconfigured, "EKS cluster "+name+" has no endpoint", "wait until it is active")
+		return Cluster{}, failure.New(failure.ClusterMisconfigured, "EKS cluster "+name+" has no endpoint", "wait until it is active")
 	}
 	cluster := Cluster{
 		Endpoint:      *from.Endpoint,
@@ -64,7 +64,7 @@ func (a *Account) ClusterNames(ctx context.Context) ([]string, error) {
 func (a *Account) Secret(ctx context.Context, nameOrARN string) ([]byte, error) {
 	output, err := secretsmanager.NewFromConfig(a.config).GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &nameOrARN})
 	if hasCode(err, "ResourceNotFoundException", "InvalidRequestException") {
-		return nil, drain.Fail(drain.ClusterMisconfigured, "the secret "+nameOrARN+" does not exist, or has no value", "create it, or correct its name in the settings")
+		return nil, failure.New(failure.ClusterMisconfigured, "the secret "+nameOrARN+" does not exist, or has no value", "create it, or correct its name in the settings")
 	} else if err != nil {
 		return nil, err
 	}

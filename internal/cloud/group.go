@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 )
 
 // InService is the lifecycle state of an instance that its group is not moving.
@@ -20,7 +20,7 @@ const InService = "InService"
 type Group struct {
 	Name      string
 	Tags      map[string]string
-	Balancers []drain.BalancerID // attached to the group itself
+	Balancers []balancing.ID // attached to the group itself
 	WarmPool  bool
 	// States holds each instance's lifecycle state. Only Groups fills it.
 	States map[string]string
@@ -66,10 +66,10 @@ func groupOf(from types.AutoScalingGroup) Group {
 		group.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
 	for _, name := range from.LoadBalancerNames {
-		group.Balancers = append(group.Balancers, drain.ClassicID(name))
+		group.Balancers = append(group.Balancers, balancing.ClassicID(name))
 	}
 	for _, arn := range from.TargetGroupARNs {
-		group.Balancers = append(group.Balancers, drain.TargetGroupID(arn))
+		group.Balancers = append(group.Balancers, balancing.TargetGroupID(arn))
 	}
 	for _, instance := range from.Instances {
 		group.States[aws.ToString(instance.InstanceId)] = string(instance.LifecycleState)

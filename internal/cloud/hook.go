@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // Hook is a lifecycle hook of a group.
@@ -69,7 +70,7 @@ func (a *Account) DeleteHook(ctx context.Context, group, name string) error {
 type Action struct{ Group, Hook, InstanceID string }
 
 // ActionOf returns the action of a hook's request.
-func ActionOf(request drain.Request) Action {
+func ActionOf(request trigger.Request) Action {
 	return Action{request.Group, request.Hook, request.InstanceID}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 const (
@@ -62,7 +62,7 @@ func signToken(ctx context.Context, credentials aws.Credentials, region, cluster
 	// Round drops the monotonic reading, which may stand still while a function is frozen.
 	token := Token{Value: "k8s-aws-v1." + base64.RawURLEncoding.EncodeToString([]byte(signed)), UseUntil: now.Round(0).Add(tokenUse)}
 	if credentials.CanExpire {
-		token.UseUntil = drain.Earliest(token.UseUntil, credentials.Expires.Add(-sessionMargin))
+		token.UseUntil = timing.Earliest(token.UseUntil, credentials.Expires.Add(-sessionMargin))
 	}
 	return token, nil
 }

@@ -16,7 +16,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 const role = "arn:aws:iam::111122223333:role/cluster-access"
@@ -40,7 +42,7 @@ func tokenFor(t *testing.T, region, clusterID string, session time.Duration) (To
 	t.Helper()
 	account := accountWithSTS(t, region, http.StatusOK, `<AssumeRoleResponse><AssumeRoleResult><Credentials>
 		<AccessKeyId>ASSUMED</AccessKeyId><SecretAccessKey>key</SecretAccessKey><SessionToken>session</SessionToken>
-		<Expiration>`+drain.Stamp(signedAt.Add(session))+`</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>`)
+		<Expiration>`+display.Stamp(signedAt.Add(session))+`</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>`)
 	token, err := account.Token(t.Context(), role, clusterID, signedAt)
 	if err != nil {
 		t.Fatal(err)
@@ -86,7 +88,7 @@ func TestATokenIsSignedForOneCluster(t *testing.T) {
 func TestATokenOutlastsTheLastStepThatMayUseIt(t *testing.T) {
 	for _, session := range []time.Duration{4 * time.Minute, 15 * time.Minute, 12 * time.Hour} {
 		token, _ := tokenFor(t, "eu-west-1", "prod", session)
-		if diesAt := signedAt.Add(min(session, 15*time.Minute)); !token.UseUntil.After(signedAt) || !token.UseUntil.Add(drain.StepLimit).Before(diesAt) {
+		if diesAt := signedAt.Add(min(session, 15*time.Minute)); !token.UseUntil.After(signedAt) || !token.UseUntil.Add(timing.StepLimit).Before(diesAt) {
 			t.Errorf("a session of %s: used until %s, dead at %s", session, token.UseUntil, diesAt)
 		}
 	}
@@ -95,7 +97,7 @@ func TestATokenOutlastsTheLastStepThatMayUseIt(t *testing.T) {
 func TestARefusedCallNamesTheMissingPermission(t *testing.T) {
 	account := accountWithSTS(t, "eu-west-1", http.StatusForbidden, `<ErrorResponse><Error><Code>AccessDenied</Code><Message>no</Message></Error></ErrorResponse>`)
 	_, err := account.Token(t.Context(), role, "prod", signedAt)
-	if failure := drain.FailureOf(Explain(err)); failure.Name != drain.IAMPermissionMissing || !strings.Contains(failure.Fix, "sts:AssumeRole") {
-		t.Errorf("got %s: %v", failure.Name, failure)
+	if problem := failure.Of(Explain(err)); problem.Name != failure.IAMPermissionMissing || !strings.Contains(problem.Fix, "sts:AssumeRole") {
+		t.Errorf("got %s: %v", problem.Name, problem)
 	}
 }

@@ -1,12 +1,15 @@
+// Package drain holds the drain document, which says where a drain is and what comes next. It does
+// no I/O and reads no clock.
 package drain
 
 import (
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // Version is the document's format. Executions outlive deploys, so fields are only ever added, and
@@ -16,22 +19,22 @@ const Version = 1
 // Document passes from step to step, and is what an operator reads in the console. The state
 // machine reads next and waitSeconds, so those two are never left out.
 type Document struct {
-	Summary     string   `json:"summary"`
-	Receipt     *Receipt `json:"receipt,omitempty"`
-	Next        Step     `json:"next"`
-	WaitSeconds int      `json:"waitSeconds"`
-	Notice      Notice   `json:"notice,omitempty"`
-	Failure     *Failure `json:"failure,omitempty"`
-	Outcome     Outcome  `json:"outcome,omitempty"`
-	Reason      string   `json:"reason,omitempty"` // for the outcome
+	Summary     string           `json:"summary"`
+	Receipt     *Receipt         `json:"receipt,omitempty"`
+	Next        Step             `json:"next"`
+	WaitSeconds int              `json:"waitSeconds"`
+	Notice      Notice           `json:"notice,omitempty"`
+	Failure     *failure.Failure `json:"failure,omitempty"`
+	Outcome     Outcome          `json:"outcome,omitempty"`
+	Reason      string           `json:"reason,omitempty"` // for the outcome
 
-	Version  int           `json:"version"`
-	Request  Request       `json:"request"`
-	Action   config.Action `json:"action,omitempty"`
-	Cluster  string        `json:"cluster,omitempty"`
-	Instance Instance      `json:"instance,omitzero"`
-	Node     Node          `json:"node,omitzero"`
-	Hook     Hook          `json:"hook,omitzero"`
+	Version  int             `json:"version"`
+	Request  trigger.Request `json:"request"`
+	Action   config.Action   `json:"action,omitempty"`
+	Cluster  string          `json:"cluster,omitempty"`
+	Instance Instance        `json:"instance,omitzero"`
+	Node     Node            `json:"node,omitzero"`
+	Hook     Hook            `json:"hook,omitzero"`
 	// ClusterCount is how many clusters share this stack's allowance of balancer calls.
 	ClusterCount int `json:"clusterCount,omitempty"`
 
@@ -164,7 +167,7 @@ type Balancers struct {
 }
 
 // New starts the document of a request.
-func New(request Request) *Document {
+func New(request trigger.Request) *Document {
 	return &Document{
 		Summary: "asked to drain " + request.InstanceID + request.Node + " for " + string(request.Trigger),
 		Next:    ResolveNode, Version: Version, Request: request,
@@ -183,27 +186,9 @@ func (d *Document) Skip(text string) { d.Skipped = appendCapped(d.Skipped, text)
 func (d *Document) Note(text string) { d.Notes = appendCapped(d.Notes, text) }
 
 func appendCapped(list []string, text string) []string {
-	text = Plain(text, maxTextLength)
+	text = display.Plain(text, maxTextLength)
 	if len(list) >= maxListed || slices.Contains(list, text) {
 		return list
 	}
 	return append(list, text)
 }
-
-// Plain makes text from outside safe to show: one line, no control characters, at most limit bytes.
-func Plain(text string, limit int) string {
-	text = strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, text)
-	if len(text) <= limit {
-		return text
-	}
-	const ellipsis = "…"
-	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
-}
-
-// Stamp writes a time as summaries and causes show it.
-func Stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -8,23 +8,27 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+	. "github.com/nodedrainer/node-drainer/internal/fixture"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 func TestTheLargestDocumentIsUnder32KiB(t *testing.T) {
 	long := func(n, length int) string { return fmt.Sprintf("%03d", n) + strings.Repeat("x", length-3) }
-	d, now := evicting(drain.Termination, defaults), after(7200).Add(123*time.Millisecond)
+	d, now := evicting(trigger.Termination, defaults), After(7200).Add(123*time.Millisecond)
 	d.Request.Group, d.Request.Hook, d.Instance.Group = long(0, 255), long(0, 255), long(0, 255)
 	d.Cluster, d.Node.Name, d.Balancers.KeptFor = long(0, 100), long(0, 253), long(0, 127)
 	for i := range 500 {
-		id := drain.BalancerID("targetgroup/" + long(i, 32) + "/0123456789abcdef")
+		id := balancing.ID("targetgroup/" + long(i, 32) + "/0123456789abcdef")
 		d.Balancers.Track(drain.Balancer{ID: id, Since: now, EndsAt: now})
 		d.Balancers.Cursor = id.Key()
 	}
-	var pods []drain.Pod
-	var budgets []drain.Budget
+	var pods []eviction.Pod
+	var budgets []eviction.Budget
 	for i := range 250 {
-		p, b := pod(long(i, 253), annotated("node-drainer/order", "soon")), budget(0)
+		p, b := Pod(long(i, 253), Annotated("node-drainer/order", "soon")), Budget(0)
 		p.Namespace, p.OwnerName, b.Namespace, b.Name = long(i, 63), long(i, 253), long(i, 63), long(i, 253)
 		pods, budgets = append(pods, p), append(budgets, b)
 
@@ -35,7 +39,7 @@ func TestTheLargestDocumentIsUnder32KiB(t *testing.T) {
 	d.Route(now)
 	d.Stumble(drain.Deregister, errors.New(long(0, 9000)), now)
 	rules := d.Rules(defaults, d.Deadline, false, now)
-	d.Report(drain.Decide(pods, budgets, rules), rules, defaults)
+	d.Report(eviction.Decide(pods, budgets, rules), rules, defaults)
 	d.Close(drain.ResultContinue, now)
 	d.Route(now)
 
@@ -51,12 +55,4 @@ func TestADocumentOpensWithItsSummaryAndHasWhatTheGraphReads(t *testing.T) {
 	if text, _ := json.Marshal(drain.Document{}); !strings.HasPrefix(string(text), `{"summary":"","next":"","waitSeconds":0,`) {
 		t.Errorf("got %s", text)
 	}
-}
-
-func ExamplePlain() {
-	fmt.Println(drain.Plain("two\nlines\x1b[0m", 40))
-	fmt.Println(drain.Plain("éééééééé", 8))
-	// Output:
-	// two lines [0m
-	// éé…
 }

@@ -4,6 +4,10 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // Outcome is how a drain that did not fail has ended.
@@ -23,16 +27,16 @@ const (
 
 // Receipt is the last output of a drain.
 type Receipt struct {
-	Outcome    Outcome  `json:"outcome"`
-	Trigger    Trigger  `json:"trigger"`
-	InstanceID string   `json:"instanceId,omitempty"`
-	Cluster    string   `json:"cluster,omitempty"`
-	Node       string   `json:"node,omitempty"`
-	Evicted    int      `json:"podsEvicted"`
-	Forced     int      `json:"podsForced"`
-	Seconds    Seconds  `json:"seconds"`
-	Skipped    []string `json:"skipped,omitempty"`
-	HookResult string   `json:"hookResult,omitempty"`
+	Outcome    Outcome         `json:"outcome"`
+	Trigger    trigger.Trigger `json:"trigger"`
+	InstanceID string          `json:"instanceId,omitempty"`
+	Cluster    string          `json:"cluster,omitempty"`
+	Node       string          `json:"node,omitempty"`
+	Evicted    int             `json:"podsEvicted"`
+	Forced     int             `json:"podsForced"`
+	Seconds    Seconds         `json:"seconds"`
+	Skipped    []string        `json:"skipped,omitempty"`
+	HookResult string          `json:"hookResult,omitempty"`
 }
 
 // Seconds is the time per phase. Balancers overlap the other phases.
@@ -67,7 +71,7 @@ func (d *Document) Close(hookResult string, now time.Time) {
 			Balancers: d.Balancers.seconds(now), Total: Phase{StartedAt: d.StartedAt}.seconds(now),
 		},
 	}
-	counts := fmt.Sprintf("%s evicted, %d forced", Count(d.Pods.Evicted, "pod"), d.Pods.Forced)
+	counts := fmt.Sprintf("%s evicted, %d forced", display.Count(d.Pods.Evicted, "pod"), d.Pods.Forced)
 	switch outcome {
 	case Drained:
 		d.Summary = fmt.Sprintf("drained %s in %.0fs: %s", d.Node.Name, d.Receipt.Seconds.Total, counts)
@@ -88,5 +92,5 @@ func (p Phase) seconds(now time.Time) float64 {
 	if p.StartedAt.IsZero() {
 		return 0
 	}
-	return math.Round(Earliest(p.DoneAt, now).Sub(p.StartedAt).Seconds()*10) / 10
+	return math.Round(timing.Earliest(p.DoneAt, now).Sub(p.StartedAt).Seconds()*10) / 10
 }

@@ -1,10 +1,12 @@
 package drain
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // Step is a state of the state machine that a document can ask for.
@@ -92,7 +94,7 @@ func (d *Document) LoseNode(now time.Time) {
 		&d.Node.CordonedAt, &d.Turn.DoneAt, &d.Pods.CheckedAt, &d.Pods.DoneAt, &d.Volumes.DoneAt,
 		&d.Pods.LastTier.StartedAt, &d.Pods.LastTier.DoneAt,
 	} {
-		*at = Earliest(*at, now)
+		*at = timing.Earliest(*at, now)
 	}
 }
 
@@ -109,7 +111,7 @@ func (d *Document) NeedsLook(nodeReady bool, now time.Time) string {
 		return ""
 	case !nodeReady && !d.Request.NoNotice() && age > silentNodeLook:
 		return "node " + d.Node.Name + " is not Ready"
-	case d.Request.Trigger == Maintenance && !d.Pods.Done() && age > maintenanceLook:
+	case d.Request.Trigger == trigger.Maintenance && !d.Pods.Done() && age > maintenanceLook:
 		return "AWS may have moved the maintenance"
 	default:
 		return ""
@@ -124,16 +126,18 @@ func (d *Document) Postpone(until time.Time) {
 
 // End sends the drain to Complete.
 func (d *Document) End(outcome Outcome, reason string) {
-	d.Outcome, d.Reason, d.Summary = outcome, Plain(reason, 2*maxTextLength), reason
+	d.Outcome, d.Reason, d.Summary = outcome, display.Plain(reason, 2*maxTextLength), reason
 }
 
 // Queues reports whether the drain needs a slot before it evicts.
-func (d *Document) Queues() bool { return !d.Request.Involuntary() && d.Request.Trigger != Final }
+func (d *Document) Queues() bool {
+	return !d.Request.Involuntary() && d.Request.Trigger != trigger.Final
+}
 
 // TakeTurn ends the queueing and starts the timeout. Maintenance has none: its window is its deadline.
 func (d *Document) TakeTurn(settings config.Settings, now time.Time) {
 	d.Turn.DoneAt = now
-	if d.TimeoutAt.IsZero() && d.Request.Trigger != Maintenance {
+	if d.TimeoutAt.IsZero() && d.Request.Trigger != trigger.Maintenance {
 		d.TimeoutAt = now.Add(settings.LoadBalancers.LeadTime.Std() + settings.Drain.Timeout.Std())
 	}
 }
@@ -145,7 +149,7 @@ func (d *Document) Route(now time.Time) {
 	d.Next, d.WaitSeconds = step, d.secondsUntil(step, dueAt, now)
 	d.Overdue = !d.TimeoutAt.IsZero() && !now.Before(d.TimeoutAt)
 	d.UpdatedAt = now
-	d.Summary = Plain(d.Summary, 2*maxTextLength)
+	d.Summary = display.Plain(d.Summary, 2*maxTextLength)
 }
 
 // settle draws the conclusions that need no step.
@@ -163,8 +167,8 @@ func (d *Document) settle(now time.Time) {
 	}
 	if !d.waitsDone() && d.Pods.Daemons > 0 && !d.Pods.DaemonsBy.IsZero() && !now.Before(d.Pods.DaemonsBy) {
 		d.Skip("the deadline cut the wait for volumes and balancers short, so that DaemonSet pods could stop")
-		d.Volumes.DoneAt, d.Balancers.DoneAt = Earliest(d.Volumes.DoneAt, now), now
-		d.Balancers.DeregisteredAt = Earliest(d.Balancers.DeregisteredAt, now)
+		d.Volumes.DoneAt, d.Balancers.DoneAt = timing.Earliest(d.Volumes.DoneAt, now), now
+		d.Balancers.DeregisteredAt = timing.Earliest(d.Balancers.DeregisteredAt, now)
 	}
 	if d.waitsDone() {
 		d.Pods.LastTier.StartedAt, d.Pods.MovedAt, d.Pods.DueAt = now, now, now
@@ -217,12 +221,4 @@ func (d *Document) due() (Step, time.Time) {
 	default:
 		return Complete, atOnce
 	}
-}
-
-// Count writes a number with its noun, such as "1 pod" or "2 pods".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"hash/fnv"
 	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 const (
@@ -25,7 +27,7 @@ const (
 
 // Rationed reports whether the drain must save on steps.
 func (d *Document) Rationed(now time.Time) bool {
-	earned := int(min(now.Sub(d.StartedAt), LongestHook) / stepEvery)
+	earned := int(min(now.Sub(d.StartedAt), timing.LongestHook) / stepEvery)
 	return d.Steps > freeSteps+earned && (d.Deadline.IsZero() || now.Before(d.Deadline.Add(-homeStretch)))
 }
 
@@ -44,7 +46,7 @@ func (d *Document) PollAt(since, now time.Time) time.Time {
 
 // ShortPollAt is PollAt for what must be noticed within seconds.
 func (d *Document) ShortPollAt(since, now time.Time) time.Time {
-	return Earliest(d.PollAt(since, now), now.Add(ShortPoll))
+	return timing.Earliest(d.PollAt(since, now), now.Add(ShortPoll))
 }
 
 // secondsUntil turns a due time into a Wait, cut short by the next heartbeat or deadline.
@@ -56,21 +58,21 @@ func (d *Document) secondsUntil(step Step, dueAt, now time.Time) int {
 	if d.Rationed(now) && step != Complete && step != ResolveNode && now.Sub(d.Instance.ReadAt) > silentNodeLook {
 		rationed := now.Add(laterPoll)
 		if !d.Deadline.IsZero() {
-			rationed = Earliest(rationed, d.Deadline.Add(-homeStretch))
+			rationed = timing.Earliest(rationed, d.Deadline.Add(-homeStretch))
 		}
-		dueAt = latest(dueAt, rationed)
+		dueAt = timing.Latest(dueAt, rationed)
 	}
 	if !dueAt.IsZero() && d.Resolved {
-		dueAt = Earliest(dueAt, d.Hook.nextBeat(), d.Deadline)
+		dueAt = timing.Earliest(dueAt, d.Hook.nextBeat(), d.Deadline)
 		if d.Pods.Done() && d.Pods.Daemons > 0 && d.Pods.LastTier.StartedAt.IsZero() {
-			dueAt = Earliest(dueAt, d.Pods.DaemonsBy)
+			dueAt = timing.Earliest(dueAt, d.Pods.DaemonsBy)
 		}
 	} else if !dueAt.IsZero() {
-		dueAt = Earliest(dueAt, d.Hook.nextBeat())
+		dueAt = timing.Earliest(dueAt, d.Hook.nextBeat())
 	}
 	// Last, so that a heartbeat that keeps failing cannot make the drain spin.
 	if d.Trouble != nil && d.Trouble.Step == step {
-		dueAt = latest(dueAt, d.Trouble.retryAt())
+		dueAt = timing.Latest(dueAt, d.Trouble.retryAt())
 	}
 	if !dueAt.After(now) {
 		return 0
@@ -84,12 +86,5 @@ func (d *Document) SlotNeededUntil(now time.Time) time.Time {
 	if d.Steps >= freeSteps {
 		return now.Add(3 * laterPoll)
 	}
-	return d.PollAt(Earliest(d.Pods.MovedAt, now), now.Add(StepLimit))
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+	return d.PollAt(timing.Earliest(d.Pods.MovedAt, now), now.Add(timing.StepLimit))
 }

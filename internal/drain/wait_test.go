@@ -8,6 +8,10 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+	. "github.com/nodedrainer/node-drainer/internal/fixture"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // A world is one that never lets a drain end before its hook's limit.
@@ -36,7 +40,7 @@ type run struct {
 	settings    config.Settings
 	hookTimeout time.Duration
 	now         time.Time
-	pods        []drain.Pod
+	pods        []eviction.Pod
 
 	events       int
 	beats, looks []time.Time
@@ -45,11 +49,11 @@ type run struct {
 func simulate(t *testing.T, w world, hookTimeout time.Duration) *run {
 	t.Helper()
 	const task, choice, wait, stepTakes = 5, 2, 2, 200 * time.Millisecond
-	r := &run{world: w, d: drain.New(request(drain.Termination)), settings: defaults, hookTimeout: hookTimeout, now: start, events: 4}
-	r.settings.Drain.Timeout, r.pods = config.Duration(48*time.Hour), []drain.Pod{pod("first")}
+	r := &run{world: w, d: drain.New(Request(trigger.Termination)), settings: defaults, hookTimeout: hookTimeout, now: Start, events: 4}
+	r.settings.Drain.Timeout, r.pods = config.Duration(48*time.Hour), []eviction.Pod{Pod("first")}
 	for d := r.d; d.Next != drain.Done; r.now = r.now.Add(time.Duration(d.WaitSeconds) * time.Second) {
 		if d.Next == drain.NeedsAttention || r.events > 25_000 || !d.Enter(d.Next, 0, r.now) {
-			t.Fatalf("%+v with a hook of %s, after %s and %d events: %s", w, hookTimeout, r.now.Sub(start), r.events, d.Summary)
+			t.Fatalf("%+v with a hook of %s, after %s and %d events: %s", w, hookTimeout, r.now.Sub(Start), r.events, d.Summary)
 		}
 		r.step(d.Next)
 		r.now = r.now.Add(stepTakes)
@@ -74,7 +78,7 @@ func (r *run) step(step drain.Step) {
 	switch {
 	case step == drain.ResolveNode:
 		d.SetNode("worker-1", "uid-1")
-		d.Resolved, d.Instance = true, drain.Instance{ID: instance, State: "running", ReadAt: r.now}
+		d.Resolved, d.Instance = true, drain.Instance{ID: InstanceID, State: "running", ReadAt: r.now}
 	case step == drain.Complete:
 		d.Close(drain.ResultContinue, r.now)
 	case d.NeedsLook(!r.notReady, r.now) != "":
@@ -97,14 +101,14 @@ func (r *run) deregister() {
 	if !d.Turn.Done() {
 		d.Turn.Begin(r.now)
 		r.looks = append(r.looks, r.now)
-		if leaveAt := drain.LeaveQueueAt(d.Deadline, 30*time.Second); r.queued && r.now.Before(leaveAt) {
-			d.Turn.DueAt = drain.Earliest(d.PollAt(d.Turn.StartedAt, r.now), leaveAt)
+		if leaveAt := timing.LeaveQueueAt(d.Deadline, 30*time.Second); r.queued && r.now.Before(leaveAt) {
+			d.Turn.DueAt = timing.Earliest(d.PollAt(d.Turn.StartedAt, r.now), leaveAt)
 			return
 		}
 		d.TakeTurn(r.settings, r.now)
 	}
 	if r.lastPods && !d.Pods.Done() {
-		d.Balancers.KeptFor, d.Balancers.DueAt = "shop/front", d.PollAt(drain.Earliest(d.Pods.MovedAt, r.now), r.now)
+		d.Balancers.KeptFor, d.Balancers.DueAt = "shop/front", d.PollAt(timing.Earliest(d.Pods.MovedAt, r.now), r.now)
 		return
 	}
 	d.Deregistered(r.now)
@@ -114,16 +118,16 @@ func (r *run) movePods() {
 	d, began := r.d, r.now
 	for rules := d.Rules(r.settings, d.Deadline, false, r.now); ; r.now = r.now.Add(time.Second) {
 		rules.Now, r.looks = r.now, append(r.looks, r.now)
-		r.pods = slices.DeleteFunc(r.pods, func(p drain.Pod) bool { return p.Terminating() && !r.now.Before(p.StopAskedAt.Add(r.exitAfter)) })
+		r.pods = slices.DeleteFunc(r.pods, func(p eviction.Pod) bool { return p.Terminating() && !r.now.Before(p.StopAskedAt.Add(r.exitAfter)) })
 		room := 0
-		if r.exitAfter > 0 && !slices.ContainsFunc(r.pods, drain.Pod.Terminating) && d.Pods.Forced == 0 {
-			room, r.pods = 1, append(r.pods, pod(fmt.Sprint("p", len(r.looks))))
+		if r.exitAfter > 0 && !slices.ContainsFunc(r.pods, eviction.Pod.Terminating) && d.Pods.Forced == 0 {
+			room, r.pods = 1, append(r.pods, Pod(fmt.Sprint("p", len(r.looks))))
 		}
-		for _, decision := range drain.Decide(r.pods, []drain.Budget{budget(room)}, rules).With(drain.Evict, drain.Delete) {
-			stoppingSince(r.now)(&r.pods[slices.IndexFunc(r.pods, func(p drain.Pod) bool { return p.UID == decision.Pod.UID })])
-			d.Asked(decision.Pod, decision.Verdict == drain.Delete, rules)
+		for _, decision := range eviction.Decide(r.pods, []eviction.Budget{Budget(room)}, rules).With(eviction.Evict, eviction.Delete) {
+			StoppingSince(r.now)(&r.pods[slices.IndexFunc(r.pods, func(p eviction.Pod) bool { return p.UID == decision.Pod.UID })])
+			d.Asked(decision.Pod, decision.Verdict == eviction.Delete, rules)
 		}
-		plan := drain.Decide(r.pods, []drain.Budget{budget(0)}, rules)
+		plan := eviction.Decide(r.pods, []eviction.Budget{Budget(0)}, rules)
 		if d.Observe(plan, rules); !r.now.Before(d.WatchUntil(plan, rules, began)) {
 			d.Report(plan, rules, r.settings)
 			return
@@ -146,7 +150,7 @@ func TestTheLongestDrainOfAnyHookKeepsItsHookAndFitsTheHistory(t *testing.T) {
 		for _, seconds := range []int{30, 31, 60, 120, 300, 600, 840, 1200, 1728, 1800, 3600, 7200} {
 			timeout := time.Duration(seconds) * time.Second
 			r, label := simulate(t, w, timeout), fmt.Sprintf("%s, hook timeout %d s", name, seconds)
-			limit := start.Add(min(100*timeout, 48*time.Hour))
+			limit := Start.Add(min(100*timeout, 48*time.Hour))
 			if gap := longestGap(r.beats, limit); gap >= timeout*9/10 {
 				t.Errorf("%s: %s between heartbeats", label, gap)
 			}
@@ -170,7 +174,7 @@ func TestAWaitingDrainLooksOnceAMinuteAndLaterEveryFive(t *testing.T) {
 			continue
 		}
 		r := simulate(t, w, 30*time.Minute)
-		if firstHour, later := longestGap(r.looks, after(3600)), longestGap(r.looks, r.now); firstHour > time.Minute || later > 5*time.Minute {
+		if firstHour, later := longestGap(r.looks, After(3600)), longestGap(r.looks, r.now); firstHour > time.Minute || later > 5*time.Minute {
 			t.Errorf("%s: up to %s between looks in the first hour, and %s later", name, firstHour, later)
 		}
 	}
@@ -180,7 +184,7 @@ func TestDrainsThatStartTogetherDriftApart(t *testing.T) {
 	moments := map[time.Time]bool{}
 	for i := range 20 {
 		d := drain.Document{Instance: drain.Instance{ID: fmt.Sprintf("i-%017x", i)}}
-		moments[d.PollAt(start, after(600))] = true
+		moments[d.PollAt(Start, After(600))] = true
 	}
 	if len(moments) < 5 {
 		t.Errorf("20 drains poll at %d different moments", len(moments))

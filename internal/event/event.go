@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // MaxSize is the size in bytes past which an event or an execution's input is refused.
@@ -54,7 +56,7 @@ type detail struct {
 
 // Read returns the requests in one event for the given region. There are none if the event is well
 // formed but asks for nothing.
-func Read(raw []byte, region string) ([]drain.Request, error) {
+func Read(raw []byte, region string) ([]trigger.Request, error) {
 	if len(raw) > MaxSize {
 		return nil, fmt.Errorf("the event is larger than the limit of %d KiB", MaxSize>>10)
 	}
@@ -76,55 +78,55 @@ func Read(raw []byte, region string) ([]drain.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !drain.IsInstanceID(request.InstanceID) {
+	if !trigger.IsInstanceID(request.InstanceID) {
 		return nil, fmt.Errorf("the event's detail names no instance: %.40q is not an instance ID", request.InstanceID)
 	}
-	if request.Trigger == drain.StateChange && !slices.Contains(DownStates, request.Detail) {
+	if request.Trigger == trigger.StateChange && !slices.Contains(DownStates, request.Detail) {
 		return nil, nil
 	}
-	request.Detail = drain.Plain(request.Detail, 40)
-	return []drain.Request{request}, nil
+	request.Detail = display.Plain(request.Detail, 40)
+	return []trigger.Request{request}, nil
 }
 
-func (e envelope) request(at time.Time) (drain.Request, error) {
+func (e envelope) request(at time.Time) (trigger.Request, error) {
 	d := e.Detail
-	request := drain.Request{InstanceID: d.Instance, Time: at, Detail: keyword(d.InstanceAction)}
+	request := trigger.Request{InstanceID: d.Instance, Time: at, Detail: keyword(d.InstanceAction)}
 	switch e.DetailType {
 	case TypeTerminate, TypeLaunch:
 		return e.hookRequest(at)
 	case TypeSpot:
-		request.Trigger, request.Deadline = drain.Spot, at.Add(drain.SpotNotice)
+		request.Trigger, request.Deadline = trigger.Spot, at.Add(timing.SpotNotice)
 	case TypeCapacityReservation:
-		request.Trigger, request.Deadline = drain.CapacityReservation, at.Add(drain.SpotNotice)
+		request.Trigger, request.Deadline = trigger.CapacityReservation, at.Add(timing.SpotNotice)
 		// An unreadable time must not cost the pods their notice, so the usual two minutes stand in.
 		if end, readable := readTime(d.TerminationTime); readable {
 			request.Deadline = end
 		}
 	case TypeRebalance:
-		request.Trigger = drain.Rebalance
+		request.Trigger = trigger.Rebalance
 	case TypeStateChange:
-		request.Trigger, request.Detail = drain.StateChange, keyword(d.State)
+		request.Trigger, request.Detail = trigger.StateChange, keyword(d.State)
 	case "":
 		return request, errors.New("the event has no detail-type")
 	default:
 		return request, fmt.Errorf("%.80q is not a kind of event that starts a drain", e.DetailType)
 	}
 	if request.NoNotice() {
-		request.Deadline = at.Add(drain.BestEffort)
+		request.Deadline = at.Add(timing.BestEffort)
 	}
 	return request, nil
 }
 
-func (e envelope) hookRequest(at time.Time) (drain.Request, error) {
+func (e envelope) hookRequest(at time.Time) (trigger.Request, error) {
 	d := e.Detail
-	request := drain.Request{
-		Trigger: drain.Termination, InstanceID: d.HookInstance, Group: d.Group, Hook: d.Hook, Time: at, Detail: d.Destination,
+	request := trigger.Request{
+		Trigger: trigger.Termination, InstanceID: d.HookInstance, Group: d.Group, Hook: d.Hook, Time: at, Detail: d.Destination,
 	}
 	if d.HookAction != "" && d.Destination != "WarmPool" {
 		request.Detail = d.HookAction
 	}
 	if e.DetailType == TypeLaunch {
-		request.Trigger = drain.Launch
+		request.Trigger = trigger.Launch
 	}
 	if d.Group == "" || d.Hook == "" || len(d.Group) > 255 || len(d.Hook) > 255 {
 		return request, errors.New("the event's detail needs an AutoScalingGroupName and a LifecycleHookName of 1 to 255 characters")

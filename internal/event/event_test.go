@@ -7,8 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/event"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 const (
@@ -38,35 +39,35 @@ func sample(t *testing.T, name string, edits ...string) string {
 func TestEachEventGivesItsRequest(t *testing.T) {
 	for name, c := range map[string]struct {
 		event   string
-		trigger drain.Trigger
+		trigger trigger.Trigger
 		detail  string
 		notice  time.Duration
 	}{
-		"scale-in":           {sample(t, "terminate"), drain.Termination, "EC2", 0},
-		"older form":         {sample(t, "terminate", `"Origin"`, `"a"`, `"Destination"`, `"b"`), drain.Termination, "", 0},
-		"to a warm pool":     {sample(t, "terminate", `"EC2"`, `"WarmPool"`), drain.Termination, "WarmPool", 0},
-		"root volume":        {sample(t, "terminate", `"Origin"`, `"Action": "ReplaceRootVolume", "Origin"`), drain.Termination, "ReplaceRootVolume", 0},
-		"launch":             {sample(t, "terminate", "-terminate", "-launch", `"EC2"`, `"WarmPool"`), drain.Launch, "WarmPool", 0},
-		"spot":               {sample(t, "spot"), drain.Spot, "terminate", 120 * time.Second},
-		"spot stop":          {sample(t, "spot", `"terminate"`, `"stop"`), drain.Spot, "stop", 120 * time.Second},
-		"hibernate":          {sample(t, "spot", `"terminate"`, `"Hibernate"`), drain.Spot, "hibernate", drain.BestEffort},
-		"milliseconds":       {sample(t, "spot", ":00Z", ":00.000Z"), drain.Spot, "terminate", 120 * time.Second},
-		"another zone":       {sample(t, "spot", "T08:15:00Z", " 13:45:00+05:30"), drain.Spot, "terminate", 120 * time.Second},
-		"reservation":        {sample(t, "capacity-reservation"), drain.CapacityReservation, "terminate", 3 * time.Minute},
-		"reservation no end": {sample(t, "capacity-reservation", "08:18:00Z", "soon"), drain.CapacityReservation, "terminate", 2 * time.Minute},
-		"rebalance":          {sample(t, "spot", event.TypeSpot, event.TypeRebalance, "instance-action", "a"), drain.Rebalance, "", 0},
-		"state change":       {sample(t, "state-change"), drain.StateChange, "stopping", drain.BestEffort},
-		"maintenance":        {sample(t, "health"), drain.Maintenance, "arn:aws:health:eu-west-1::event/EC2/REBOOT/7", 0},
-		"edited maintenance": {sample(t, "health", "scheduledChange", " ScheduledChange"), drain.Maintenance, "arn:aws:health:eu-west-1::event/EC2/REBOOT/7", 0},
+		"scale-in":           {sample(t, "terminate"), trigger.Termination, "EC2", 0},
+		"older form":         {sample(t, "terminate", `"Origin"`, `"a"`, `"Destination"`, `"b"`), trigger.Termination, "", 0},
+		"to a warm pool":     {sample(t, "terminate", `"EC2"`, `"WarmPool"`), trigger.Termination, "WarmPool", 0},
+		"root volume":        {sample(t, "terminate", `"Origin"`, `"Action": "ReplaceRootVolume", "Origin"`), trigger.Termination, "ReplaceRootVolume", 0},
+		"launch":             {sample(t, "terminate", "-terminate", "-launch", `"EC2"`, `"WarmPool"`), trigger.Launch, "WarmPool", 0},
+		"spot":               {sample(t, "spot"), trigger.Spot, "terminate", 120 * time.Second},
+		"spot stop":          {sample(t, "spot", `"terminate"`, `"stop"`), trigger.Spot, "stop", 120 * time.Second},
+		"hibernate":          {sample(t, "spot", `"terminate"`, `"Hibernate"`), trigger.Spot, "hibernate", timing.BestEffort},
+		"milliseconds":       {sample(t, "spot", ":00Z", ":00.000Z"), trigger.Spot, "terminate", 120 * time.Second},
+		"another zone":       {sample(t, "spot", "T08:15:00Z", " 13:45:00+05:30"), trigger.Spot, "terminate", 120 * time.Second},
+		"reservation":        {sample(t, "capacity-reservation"), trigger.CapacityReservation, "terminate", 3 * time.Minute},
+		"reservation no end": {sample(t, "capacity-reservation", "08:18:00Z", "soon"), trigger.CapacityReservation, "terminate", 2 * time.Minute},
+		"rebalance":          {sample(t, "spot", event.TypeSpot, event.TypeRebalance, "instance-action", "a"), trigger.Rebalance, "", 0},
+		"state change":       {sample(t, "state-change"), trigger.StateChange, "stopping", timing.BestEffort},
+		"maintenance":        {sample(t, "health"), trigger.Maintenance, "arn:aws:health:eu-west-1::event/EC2/REBOOT/7", 0},
+		"edited maintenance": {sample(t, "health", "scheduledChange", " ScheduledChange"), trigger.Maintenance, "arn:aws:health:eu-west-1::event/EC2/REBOOT/7", 0},
 	} {
-		want := drain.Request{Trigger: c.trigger, InstanceID: instance, Detail: c.detail, Time: sentAt}
+		want := trigger.Request{Trigger: c.trigger, InstanceID: instance, Detail: c.detail, Time: sentAt}
 		if c.notice > 0 {
 			want.Deadline = sentAt.Add(c.notice)
 		}
-		if c.trigger == drain.Termination || c.trigger == drain.Launch {
+		if c.trigger == trigger.Termination || c.trigger == trigger.Launch {
 			want.Group, want.Hook = "workers", "node-drainer"
 		}
-		if got, err := event.Read([]byte(c.event), region); err != nil || !slices.Equal(got, []drain.Request{want}) {
+		if got, err := event.Read([]byte(c.event), region); err != nil || !slices.Equal(got, []trigger.Request{want}) {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, err, want)
 		}
 	}

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // health leaves out the event's dates: they go stale over the weeks, so the drain asks EC2 instead.
@@ -21,7 +22,7 @@ type health struct {
 	} `json:"affectedEntities"`
 }
 
-func (h health) requests(at time.Time, region string) ([]drain.Request, error) {
+func (h health) requests(at time.Time, region string) ([]trigger.Request, error) {
 	backupCopy := h.EventRegion != "" && h.EventRegion != region
 	if keyword(h.Service) != "ec2" || keyword(h.Category) != "scheduledchange" || keyword(h.Status) == "closed" || backupCopy {
 		return nil, nil
@@ -29,13 +30,13 @@ func (h health) requests(at time.Time, region string) ([]drain.Request, error) {
 	if h.EventARN == "" {
 		return nil, errors.New("the Health event has no eventArn")
 	}
-	var requests []drain.Request
+	var requests []trigger.Request
 	for _, entity := range h.Entities {
-		id := drain.InstanceIn(entity.Value)
-		named := slices.ContainsFunc(requests, func(r drain.Request) bool { return r.InstanceID == id })
+		id := trigger.InstanceIn(entity.Value)
+		named := slices.ContainsFunc(requests, func(r trigger.Request) bool { return r.InstanceID == id })
 		if id != "" && !named && keyword(entity.Status) != "resolved" {
-			requests = append(requests, drain.Request{
-				Trigger: drain.Maintenance, InstanceID: id, Time: at, Detail: drain.Plain(h.EventARN, 400),
+			requests = append(requests, trigger.Request{
+				Trigger: trigger.Maintenance, InstanceID: id, Time: at, Detail: display.Plain(h.EventARN, 400),
 			})
 		}
 	}

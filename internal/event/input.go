@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // InputHelp says what an execution can be started with.
@@ -23,8 +25,8 @@ var nodeName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
 func Open(raw []byte, region string, now time.Time) *drain.Document {
 	document, err := open(raw, region, now)
 	if err != nil {
-		document = drain.New(drain.Request{Trigger: drain.Manual})
-		document.Stop(drain.Fail(drain.BadInput, err.Error(), InputHelp))
+		document = drain.New(trigger.Request{Trigger: trigger.Manual})
+		document.Stop(failure.New(failure.BadInput, err.Error(), InputHelp))
 	}
 	return document
 }
@@ -67,7 +69,7 @@ func openDocument(raw []byte) (*drain.Document, error) {
 		return nil, fmt.Errorf("the drain document has version %d, and this release reads 1 to %d", document.Version, drain.Version)
 	}
 	request := document.Request
-	if document.Failure == nil && document.Outcome == "" && !drain.IsInstanceID(request.InstanceID) && !nodeName.MatchString(request.Node) {
+	if document.Failure == nil && document.Outcome == "" && !trigger.IsInstanceID(request.InstanceID) && !nodeName.MatchString(request.Node) {
 		return nil, errors.New("the drain document names no instance and no node")
 	}
 	if document.Outcome == drain.Incomplete && len(document.Skipped) == 0 {
@@ -83,8 +85,8 @@ func openEvent(raw []byte, region string) (*drain.Document, error) {
 		return nil, err
 	case len(requests) > 1:
 		return nil, fmt.Errorf("the event names %d instances, and an execution drains one", len(requests))
-	case len(requests) == 0 || requests[0].Trigger == drain.Launch:
-		document := drain.New(drain.Request{Trigger: drain.Manual})
+	case len(requests) == 0 || requests[0].Trigger == trigger.Launch:
+		document := drain.New(trigger.Request{Trigger: trigger.Manual})
 		document.End(drain.Ignored, "the event asks for no drain")
 		return document, nil
 	}
@@ -92,7 +94,7 @@ func openEvent(raw []byte, region string) (*drain.Document, error) {
 }
 
 func openTyped(fields map[string]json.RawMessage, now time.Time) (*drain.Document, error) {
-	request := drain.Request{Trigger: drain.Manual, Time: now}
+	request := trigger.Request{Trigger: trigger.Manual, Time: now}
 	// The console fills a new execution's input with a Comment, which people leave in.
 	targets := map[string]*string{"instanceid": &request.InstanceID, "cluster": &request.Cluster, "node": &request.Node, "comment": new(string)}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
@@ -113,7 +115,7 @@ func openTyped(fields map[string]json.RawMessage, now time.Time) (*drain.Documen
 		return nil, errors.New("the input names no instanceId and no node")
 	case request.InstanceID != "" && request.Node != "":
 		return nil, errors.New("the input names both an instanceId and a node")
-	case request.InstanceID != "" && !drain.IsInstanceID(request.InstanceID):
+	case request.InstanceID != "" && !trigger.IsInstanceID(request.InstanceID):
 		return nil, fmt.Errorf("instanceId %.40q is not like i-0123456789abcdef0", request.InstanceID)
 	case request.Node != "" && (len(request.Node) > 253 || !nodeName.MatchString(request.Node)):
 		return nil, fmt.Errorf("node %.80q is not a Node's name", request.Node)

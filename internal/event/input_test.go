@@ -10,15 +10,17 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/event"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 func TestTypedInputStartsAManualDrain(t *testing.T) {
-	for text, want := range map[string]drain.Request{
+	for text, want := range map[string]trigger.Request{
 		`{"instanceId": "i-00000001"}`:                            {InstanceID: "i-00000001"},
 		`{"InstanceID": " i-00000001 ", "Comment": "by hand"}`:    {InstanceID: "i-00000001"},
 		`{"cluster": "prod", "node": "ip-10-0-1-7.ec2.internal"}`: {Cluster: "prod", Node: "ip-10-0-1-7.ec2.internal"},
 	} {
-		want.Trigger, want.Time = drain.Manual, sentAt
+		want.Trigger, want.Time = trigger.Manual, sentAt
 		if d := event.Open([]byte(text), region, sentAt); d.Failure != nil || d.Request != want {
 			t.Errorf("%s: got %+v, %v", text, d.Request, d.Failure)
 		}
@@ -45,7 +47,7 @@ func TestBadInputFailsWithItsCauseAndNamesNothingToTouch(t *testing.T) {
 	} {
 		d := event.Open([]byte(text), region, sentAt)
 		d.Route(sentAt)
-		if d.Next != drain.NeedsAttention || d.Failure.Name != drain.BadInput || !strings.Contains(d.Failure.What, want) || d.Request.InstanceID+d.Request.Node != "" {
+		if d.Next != drain.NeedsAttention || d.Failure.Name != failure.BadInput || !strings.Contains(d.Failure.What, want) || d.Request.InstanceID+d.Request.Node != "" {
 			t.Errorf("%.80s: got %s, %v, %+v; want %q", text, d.Next, d.Failure, d.Request, want)
 		}
 	}
@@ -54,7 +56,7 @@ func TestBadInputFailsWithItsCauseAndNamesNothingToTouch(t *testing.T) {
 func TestAPastedEventIsReadAsDispatchReadsIt(t *testing.T) {
 	spot := []byte(sample(t, "spot"))
 	requests, _ := event.Read(spot, region)
-	if d := event.Open(spot, region, sentAt.AddDate(0, 0, 1)); !slices.Equal(requests, []drain.Request{d.Request}) {
+	if d := event.Open(spot, region, sentAt.AddDate(0, 0, 1)); !slices.Equal(requests, []trigger.Request{d.Request}) {
 		t.Errorf("got %+v, want %+v", d.Request, requests)
 	}
 	if d := event.Open([]byte(sample(t, "terminate", "-terminate", "-launch")), region, sentAt); d.Outcome != drain.Ignored || d.Request.Hook != "" {
@@ -97,7 +99,7 @@ func TestMutatedInputFailsOrNamesAValidTarget(t *testing.T) {
 			}
 			d := event.Open(text, region, sentAt)
 			d.Route(sentAt)
-			if d.Failure == nil && d.Outcome == "" && !drain.IsInstanceID(d.Request.InstanceID) {
+			if d.Failure == nil && d.Outcome == "" && !trigger.IsInstanceID(d.Request.InstanceID) {
 				t.Fatalf("%s was accepted with the instance %q", text, d.Request.InstanceID)
 			}
 			if _, err := json.Marshal(d); err != nil {

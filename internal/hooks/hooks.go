@@ -10,8 +10,9 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/doctor"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/health"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
 )
 
 // launchSlack keeps AWS's timeout on the launch hook behind ours, so that it needs no heartbeats.
@@ -35,14 +36,14 @@ func LetIn(ctx context.Context, aws *cloud.Account, d config.Deployment) ([]stri
 	if !d.DiscoverClusters {
 		return nil, nil
 	}
-	var report health.Report
-	err := aws.Invoke(ctx, config.FunctionName(d.Name, "doctor"), health.Question{Scope: health.SignIn}, &report)
+	var report doctor.Report
+	err := aws.Invoke(ctx, config.FunctionName(d.Name, "doctor"), doctor.Question{Scope: doctor.SignIn}, &report)
 	return report.LetIn, err
 }
 
 // Selects reports whether a group should have our hooks.
 func Selects(settings config.Settings, group cloud.Group, letIn []string) bool {
-	name, selected := drain.SelectsGroup(settings, group.Name, group.Tags)
+	name, selected := ownership.SelectsGroup(settings, group.Name, group.Tags)
 	cluster, _ := settings.Cluster(name)
 	return selected && (name == "" || cluster.Access != config.Discovered || slices.Contains(letIn, name))
 }

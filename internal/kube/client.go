@@ -30,7 +30,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/nodedrainer/node-drainer/deploy"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 )
 
 const (
@@ -146,17 +146,17 @@ func (c *Client) explain(err error) error {
 	case err == nil:
 		return nil
 	case apierrors.IsUnauthorized(err) && !byWebhook(err):
-		return drain.Fail(drain.RoleNotMapped, "cluster "+c.cluster+" refused our identity (401)", c.signInFix)
+		return failure.New(failure.RoleNotMapped, "cluster "+c.cluster+" refused our identity (401)", c.signInFix)
 	case byRBAC(err):
-		return drain.Fail(drain.VerbNotGranted, "cluster "+c.cluster+" refused a request (403): "+err.Error(),
+		return failure.New(failure.VerbNotGranted, "cluster "+c.cluster+" refused a request (403): "+err.Error(),
 			"run `drainctl rbac | kubectl apply -f -`, and check that our identity is in the group node-drainer")
 	case answered:
 		return fmt.Errorf("cluster %s: %w", c.cluster, err)
 	case wrongCA:
-		return drain.Fail(drain.ClusterMisconfigured, "the certificate of cluster "+c.cluster+" was not accepted: "+err.Error(),
+		return failure.New(failure.ClusterMisconfigured, "the certificate of cluster "+c.cluster+" was not accepted: "+err.Error(),
 			"check the endpoint and the CA")
 	default:
-		return drain.Fail(drain.ClusterUnreachable, fmt.Sprintf("cluster %s does not answer at %s: %v", c.cluster, c.host, err),
+		return failure.New(failure.ClusterUnreachable, fmt.Sprintf("cluster %s does not answer at %s: %v", c.cluster, c.host, err),
 			"if the endpoint is private or limited by address, set network.subnets and network.securityGroups so that "+
 				"the functions run in its VPC, and let them in on port 443")
 	}

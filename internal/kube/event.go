@@ -7,7 +7,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
 // Event is a Kubernetes Event that a drain records.
@@ -23,7 +25,7 @@ func (c *Client) TellNode(ctx context.Context, node drain.Node, event Event) err
 }
 
 // TellPod records an Event on a pod.
-func (c *Client) TellPod(ctx context.Context, pod drain.Pod, event Event) error {
+func (c *Client) TellPod(ctx context.Context, pod eviction.Pod, event Event) error {
 	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.UID)}
 	return c.tell(ctx, pod.Namespace, about, event)
 }
@@ -35,7 +37,7 @@ func (c *Client) tell(ctx context.Context, namespace string, about corev1.Object
 	}
 	return c.do(ctx, c.core.Post().Namespace(namespace).Resource("events").Body(&corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{GenerateName: "node-drainer-"},
-		InvolvedObject: about, Reason: event.Reason, Message: drain.Plain(event.Message, 1000), Type: kind,
+		InvolvedObject: about, Reason: event.Reason, Message: display.Plain(event.Message, 1000), Type: kind,
 		Source: corev1.EventSource{Component: "node-drainer"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}), nil)
 }

@@ -12,20 +12,20 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
 // Answer is what the API server said to an eviction or a deletion.
 type Answer struct {
 	Accepted bool // deletion has begun, no more
 	Gone     bool // that pod no longer exists
-	Refusal  drain.Obstacle
+	Refusal  eviction.Obstacle
 	// RetryAfter is how long to leave a refused pod alone.
 	RetryAfter time.Duration
 }
 
 // Evict asks for this very pod to be evicted. Only our own lack of permission is an error.
-func (c *Client) Evict(ctx context.Context, pod drain.Pod, graceSeconds *int64) (Answer, error) {
+func (c *Client) Evict(ctx context.Context, pod eviction.Pod, graceSeconds *int64) (Answer, error) {
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: deleteOptions(pod, graceSeconds),
@@ -36,11 +36,11 @@ func (c *Client) Evict(ctx context.Context, pod drain.Pod, graceSeconds *int64) 
 }
 
 // Delete deletes this very pod, whatever its budget. Its finalizers stay.
-func (c *Client) Delete(ctx context.Context, pod drain.Pod, graceSeconds *int64) (Answer, error) {
+func (c *Client) Delete(ctx context.Context, pod eviction.Pod, graceSeconds *int64) (Answer, error) {
 	return c.ask(ctx, c.core.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Body(deleteOptions(pod, graceSeconds)))
 }
 
-func deleteOptions(pod drain.Pod, graceSeconds *int64) *metav1.DeleteOptions {
+func deleteOptions(pod eviction.Pod, graceSeconds *int64) *metav1.DeleteOptions {
 	return &metav1.DeleteOptions{GracePeriodSeconds: graceSeconds, Preconditions: &metav1.Preconditions{UID: new(types.UID(pod.UID))}}
 }
 
@@ -48,7 +48,7 @@ func deleteOptions(pod drain.Pod, graceSeconds *int64) *metav1.DeleteOptions {
 func (c *Client) ask(ctx context.Context, request *rest.Request) (Answer, error) {
 	err := request.MaxRetries(0).Do(ctx).Error()
 	refused := func(reason, help string, retryAfter time.Duration) (Answer, error) {
-		return Answer{Refusal: drain.Obstacle{Reason: reason, Help: help}, RetryAfter: retryAfter}, nil
+		return Answer{Refusal: eviction.Obstacle{Reason: reason, Help: help}, RetryAfter: retryAfter}, nil
 	}
 	_, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {

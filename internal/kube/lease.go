@@ -12,8 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
 )
 
 const stackLabel = "node-drainer/stack"
@@ -100,7 +100,7 @@ func holderOf(lease *coordinationv1.Lease) string {
 
 // BookCalls reserves up to so many calls that can be made by the given time, and returns when each
 // may be made. If there is no room it books none, and returns when there will be.
-func (l Leases) BookCalls(ctx context.Context, pace drain.Pace, calls int, startBy, endBy time.Time) ([]time.Time, time.Time, error) {
+func (l Leases) BookCalls(ctx context.Context, pace balancing.Pace, calls int, startBy, endBy time.Time) ([]time.Time, time.Time, error) {
 	for range maxConflicts {
 		lease, err := l.get(ctx, l.stack+"-balancer-calls")
 		if err != nil {

@@ -14,7 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/balancing"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 )
 
 // ErrNodeGone says that the Node was deleted, or replaced by another of the same name.
@@ -25,12 +26,12 @@ const maxConflicts = 8
 // Marking is what a drain wants on its Node, besides the cordon. What is there already is left as
 // it is, and is not recorded as ours.
 type Marking struct {
-	Claim        drain.Claim
+	Claim        marks.Claim
 	Link         string
 	Exclude      bool
 	Taint        bool
 	OutOfService bool // safe only when the machine is off
-	Targets      map[drain.BalancerID][]int32
+	Targets      map[balancing.ID][]int32
 }
 
 // Mark brings the Node up to a marking, with its record, in one patch, or in none if nothing is missing.
@@ -59,23 +60,23 @@ func (c *Client) Mark(ctx context.Context, node *Node, marking Marking) (*Node, 
 // Unmark drops the claims of the given executions. With the last claim it undoes all that the marks
 // list. It fails if the Node has changed since it was read: a new drain may have begun.
 func (c *Client) Unmark(ctx context.Context, node *Node, executions []string) error {
-	marks, patch := node.Marks, newNodePatch()
-	marks.Claims = slices.DeleteFunc(slices.Clone(marks.Claims), func(claim drain.Claim) bool {
+	record, patch := node.Marks, newNodePatch()
+	record.Claims = slices.DeleteFunc(slices.Clone(record.Claims), func(claim marks.Claim) bool {
 		return slices.Contains(executions, claim.Execution)
 	})
-	if len(marks.Claims) > 0 {
-		patch.annotations[drain.AnnotationMarks] = encode(marks)
+	if len(record.Claims) > 0 {
+		patch.annotations[marks.AnnotationMarks] = encode(record)
 	} else {
-		patch.annotations[drain.AnnotationMarks], patch.annotations[drain.AnnotationExecution] = nil, nil
-		patch.labels[drain.LabelDraining] = nil
-		if marks.Excluded {
+		patch.annotations[marks.AnnotationMarks], patch.annotations[marks.AnnotationExecution] = nil, nil
+		patch.labels[marks.LabelDraining] = nil
+		if record.Excluded {
 			patch.labels[corev1.LabelNodeExcludeBalancers] = nil
 		}
-		if marks.Cordoned {
+		if record.Cordoned {
 			patch.spec["unschedulable"] = nil
 		}
 		patch.spec["taints"] = slices.DeleteFunc(slices.Clone(node.taints), func(taint corev1.Taint) bool {
-			return slices.Contains(marks.Taints, taint.Key)
+			return slices.Contains(record.Taints, taint.Key)
 		})
 	}
 	_, err := c.patchNode(ctx, node, patch)
@@ -89,35 +90,35 @@ func newNodePatch() *nodePatch {
 }
 
 func (m Marking) patchFor(node *Node) *nodePatch {
-	marks, patch := node.Marks, newNodePatch()
-	marks.Version = max(marks.Version, drain.MarksVersion)
-	if !marks.ClaimedBy(m.Claim.Execution) {
-		marks.Claims = append(slices.Clone(marks.Claims), m.Claim)
-		patch.annotations[drain.AnnotationExecution] = m.Link
+	record, patch := node.Marks, newNodePatch()
+	record.Version = max(record.Version, marks.Version)
+	if !record.ClaimedBy(m.Claim.Execution) {
+		record.Claims = append(slices.Clone(record.Claims), m.Claim)
+		patch.annotations[marks.AnnotationExecution] = m.Link
 	}
-	if node.Labels[drain.LabelDraining] == "" {
-		patch.labels[drain.LabelDraining] = "true"
+	if node.Labels[marks.LabelDraining] == "" {
+		patch.labels[marks.LabelDraining] = "true"
 	}
 	if !node.Unschedulable {
-		patch.spec["unschedulable"], marks.Cordoned = true, true
+		patch.spec["unschedulable"], record.Cordoned = true, true
 	}
 	if m.Exclude && !node.Excluded() {
-		patch.labels[corev1.LabelNodeExcludeBalancers], marks.Excluded = "true", true
+		patch.labels[corev1.LabelNodeExcludeBalancers], record.Excluded = "true", true
 	}
 	taints := slices.Clone(node.taints)
-	for key, wanted := range map[string]bool{drain.TaintDraining: m.Taint, corev1.TaintNodeOutOfService: m.OutOfService} {
+	for key, wanted := range map[string]bool{marks.TaintDraining: m.Taint, corev1.TaintNodeOutOfService: m.OutOfService} {
 		if wanted && !node.hasTaint(key) {
 			taints = append(taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.NewTime(time.Now()))})
-			patch.spec["taints"], marks.Taints = taints, union(marks.Taints, []string{key})
+			patch.spec["taints"], record.Taints = taints, union(record.Taints, []string{key})
 		}
 	}
-	marks.Targets = map[drain.BalancerID][]int32{}
-	maps.Copy(marks.Targets, node.Marks.Targets)
+	record.Targets = map[balancing.ID][]int32{}
+	maps.Copy(record.Targets, node.Marks.Targets)
 	for id, ports := range m.Targets {
-		marks.Targets[id] = union(marks.Targets[id], ports)
+		record.Targets[id] = union(record.Targets[id], ports)
 	}
-	if record := encode(marks); record != node.annotations[drain.AnnotationMarks] {
-		patch.annotations[drain.AnnotationMarks] = record
+	if text := encode(record); text != node.annotations[marks.AnnotationMarks] {
+		patch.annotations[marks.AnnotationMarks] = text
 	}
 	if len(patch.labels)+len(patch.annotations)+len(patch.spec) == 0 {
 		return nil

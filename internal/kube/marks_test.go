@@ -6,14 +6,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 )
 
 func TestOnlyWhatWeChangeIsRecordedAsOurs(t *testing.T) {
-	marking := Marking{Claim: drain.Claim{Execution: "first"}, Exclude: true, Taint: true}
+	marking := Marking{Claim: marks.Claim{Execution: "first"}, Exclude: true, Taint: true}
 	const claim = `"claims":[{"execution":"first","trigger":"","at":"0001-01-01T00:00:00Z"}]}`
 	untouched := marking.patchFor(nodeOf(&corev1.Node{}))
-	if got := untouched.annotations[drain.AnnotationMarks]; got != `{"version":1,"cordoned":true,"excluded":true,"taints":["node-drainer/draining"],`+claim {
+	if got := untouched.annotations[marks.AnnotationMarks]; got != `{"version":1,"cordoned":true,"excluded":true,"taints":["node-drainer/draining"],`+claim {
 		t.Errorf("an untouched Node: got %s", got)
 	}
 
@@ -23,7 +23,7 @@ func TestOnlyWhatWeChangeIsRecordedAsOurs(t *testing.T) {
 		Spec:       corev1.NodeSpec{Unschedulable: true, Taints: []corev1.Taint{theirs}},
 	}
 	patch := marking.patchFor(nodeOf(node))
-	record, _ := patch.annotations[drain.AnnotationMarks].(string)
+	record, _ := patch.annotations[marks.AnnotationMarks].(string)
 	if record != `{"version":1,"taints":["node-drainer/draining"],`+claim {
 		t.Errorf("a Node that others have marked: got %s", record)
 	}
@@ -32,14 +32,14 @@ func TestOnlyWhatWeChangeIsRecordedAsOurs(t *testing.T) {
 		t.Errorf("their taint must stay beside ours: got %v", node.Spec.Taints)
 	}
 
-	node.Annotations, node.Labels[drain.LabelDraining] = map[string]string{drain.AnnotationMarks: record}, "true"
+	node.Annotations, node.Labels[marks.LabelDraining] = map[string]string{marks.AnnotationMarks: record}, "true"
 	if again := marking.patchFor(nodeOf(node)); again != nil {
 		t.Errorf("marking twice writes %+v", again)
 	}
 }
 
 func TestGarbledMarksClaimNothing(t *testing.T) {
-	annotations := map[string]string{drain.AnnotationMarks: `{"cordoned": true, "claims": 7}`}
+	annotations := map[string]string{marks.AnnotationMarks: `{"cordoned": true, "claims": 7}`}
 	if node := nodeOf(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}}); node.Marks.Cordoned {
 		t.Error("a cordon that may be someone else's would be undone")
 	}

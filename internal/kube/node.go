@@ -13,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // nodePage keeps a page of Nodes, with their image lists, to a few megabytes.
@@ -28,7 +30,7 @@ type Node struct {
 	Ready, Unreachable            bool
 	Unschedulable                 bool
 	Labels                        map[string]string
-	Marks                         drain.Marks
+	Marks                         marks.Record
 
 	version     string
 	annotations map[string]string
@@ -37,7 +39,7 @@ type Node struct {
 
 func nodeOf(node *corev1.Node) *Node {
 	n := &Node{
-		Name: node.Name, UID: string(node.UID), InstanceID: drain.InstanceIn(node.Spec.ProviderID),
+		Name: node.Name, UID: string(node.UID), InstanceID: trigger.InstanceIn(node.Spec.ProviderID),
 		BootID: node.Status.NodeInfo.BootID, Unschedulable: node.Spec.Unschedulable, Labels: node.Labels,
 		version: node.ResourceVersion, annotations: node.Annotations, taints: node.Spec.Taints,
 	}
@@ -47,8 +49,8 @@ func nodeOf(node *corev1.Node) *Node {
 		}
 	}
 	// Marks that someone has garbled count as none: then nothing is undone that might not be ours.
-	if json.Unmarshal([]byte(node.Annotations[drain.AnnotationMarks]), &n.Marks) != nil {
-		n.Marks = drain.Marks{}
+	if json.Unmarshal([]byte(node.Annotations[marks.AnnotationMarks]), &n.Marks) != nil {
+		n.Marks = marks.Record{}
 	}
 	return n
 }
@@ -60,7 +62,7 @@ func (n *Node) Excluded() bool {
 }
 
 // Karpenters reports whether Karpenter manages the Node, and so drains it itself.
-func (n *Node) Karpenters() bool { return n.Labels[drain.KarpenterKey] != "" }
+func (n *Node) Karpenters() bool { return n.Labels[ownership.KarpenterKey] != "" }
 
 func (n *Node) hasTaint(key string) bool {
 	return slices.ContainsFunc(n.taints, func(t corev1.Taint) bool { return t.Key == key })

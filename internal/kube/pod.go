@@ -10,17 +10,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 )
 
 // criticalPriority is where system-cluster-critical starts. No user's class can reach it.
 const criticalPriority = 2_000_000_000
 
-func podOf(pod *corev1.Pod) drain.Pod {
+func podOf(pod *corev1.Pod) eviction.Pod {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	// This can be as large as the pod, and no rule reads it.
 	delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
-	p := drain.Pod{
+	p := eviction.Pod{
 		Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Labels: pod.Labels, Annotations: pod.Annotations,
 		Mirror:         mirror,
 		Critical:       pod.Spec.Priority != nil && *pod.Spec.Priority >= criticalPriority,
@@ -59,7 +60,7 @@ func podOf(pod *corev1.Pod) drain.Pod {
 
 func toleratesForEver(t corev1.Toleration) bool {
 	return t.TolerationSeconds == nil && (t.Effect == "" || t.Effect == corev1.TaintEffectNoExecute) &&
-		(t.Key == "" || t.Key == drain.TaintDraining) && (t.Operator == corev1.TolerationOpExists || t.Value == "")
+		(t.Key == "" || t.Key == marks.TaintDraining) && (t.Operator == corev1.TolerationOpExists || t.Value == "")
 }
 
 // seconds caps at a year, since Kubernetes accepts grace periods that overflow a Duration.
@@ -70,13 +71,13 @@ func seconds(value *int64, otherwise int64) time.Duration {
 	return time.Duration(min(otherwise, 365*24*3600)) * time.Second
 }
 
-func budgetOf(budget *policyv1.PodDisruptionBudget) drain.Budget {
+func budgetOf(budget *policyv1.PodDisruptionBudget) eviction.Budget {
 	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 	if err != nil {
 		selector = labels.Nothing() // as the API server treats it
 	}
 	policy, status := budget.Spec.UnhealthyPodEvictionPolicy, budget.Status
-	b := drain.Budget{
+	b := eviction.Budget{
 		Namespace: budget.Namespace, Name: budget.Name,
 		Selects: func(set map[string]string) bool { return selector.Matches(labels.Set(set)) },
 		Allowed: int(status.DisruptionsAllowed), Healthy: int(status.CurrentHealthy), Desired: int(status.DesiredHealthy),

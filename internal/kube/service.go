@@ -8,12 +8,12 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
 // LastEndpoints returns a LoadBalancer Service with externalTrafficPolicy: Local that would be cut
 // off if the node left its balancers now, or "". The pods are those on the node.
-func (c *Client) LastEndpoints(ctx context.Context, node string, pods drain.Plan) (string, error) {
+func (c *Client) LastEndpoints(ctx context.Context, node string, pods eviction.Plan) (string, error) {
 	var namespaces []string
 	for _, decision := range pods {
 		namespaces = union(namespaces, []string{decision.Pod.Namespace})

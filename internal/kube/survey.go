@@ -8,13 +8,13 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
 // Survey is one reading of pods and budgets, for foreseeing drains. Unlike a View, it is not kept fresh.
 type Survey struct {
-	Pods    map[string][]drain.Pod // by node
-	Budgets []drain.Budget
+	Pods    map[string][]eviction.Pod // by node
+	Budgets []eviction.Budget
 }
 
 // SurveyNode reads the pods of one node, and every budget.
@@ -31,7 +31,7 @@ func (c *Client) SurveyCluster(ctx context.Context) (Survey, error) {
 }
 
 func (c *Client) survey(ctx context.Context, selector fields.Selector) (Survey, error) {
-	survey := Survey{Pods: map[string][]drain.Pod{}}
+	survey := Survey{Pods: map[string][]eviction.Pod{}}
 	pods := func() *rest.Request { return c.core.Get().Resource("pods").Param("fieldSelector", selector.String()) }
 	_, err := eachPage(ctx, c, pods, listPage, func(page *corev1.PodList) bool {
 		for i := range page.Items {

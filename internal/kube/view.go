@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
 const listPage = 250
@@ -31,8 +31,8 @@ type View struct {
 	watching                    bool
 
 	mu      sync.Mutex
-	pods    map[string]drain.Pod // by UID
-	budgets map[string]drain.Budget
+	pods    map[string]eviction.Pod // by UID
+	budgets map[string]eviction.Budget
 	asked   map[string]time.Time // by UID
 	// spending holds, by budget, the pods whose eviction its status does not show yet.
 	spending map[string]map[string]bool
@@ -45,8 +45,8 @@ func (c *Client) ViewPods(ctx context.Context, node string) (*View, error) {
 		return nil, errNoName
 	}
 	v := &View{
-		client: c, node: node, Changed: make(chan struct{}, 1), pods: map[string]drain.Pod{},
-		budgets: map[string]drain.Budget{}, asked: map[string]time.Time{}, spending: map[string]map[string]bool{},
+		client: c, node: node, Changed: make(chan struct{}, 1), pods: map[string]eviction.Pod{},
+		budgets: map[string]eviction.Budget{}, asked: map[string]time.Time{}, spending: map[string]map[string]bool{},
 	}
 	var err error
 	v.podsVersion, err = eachPage(ctx, c, v.podRequest, listPage, func(page *corev1.PodList) bool {
@@ -150,7 +150,7 @@ func (v *View) Err() error {
 }
 
 // Plan decides on the pods as they are now.
-func (v *View) Plan(rules drain.Rules) drain.Plan {
+func (v *View) Plan(rules eviction.Rules) eviction.Plan {
 	v.mu.Lock()
 	pods, budgets := slices.Collect(maps.Values(v.pods)), slices.Collect(maps.Values(v.budgets))
 	for i, pod := range pods {
@@ -165,12 +165,12 @@ func (v *View) Plan(rules drain.Rules) drain.Plan {
 		budgets[i].Allowed, budgets[i].Healthy = budget.Allowed-spent, budget.Healthy-spent
 	}
 	v.mu.Unlock()
-	return drain.Decide(pods, budgets, rules)
+	return eviction.Decide(pods, budgets, rules)
 }
 
 // Asking notes a request that is about to be sent, so that the next plan neither repeats it nor
 // spends the same room in its budget.
-func (v *View) Asking(decision drain.Decision, now time.Time) {
+func (v *View) Asking(decision eviction.Decision, now time.Time) {
 	v.change(func() {
 		v.asked[decision.Pod.UID] = now
 		if decision.Budget != "" {
@@ -183,7 +183,7 @@ func (v *View) Asking(decision drain.Decision, now time.Time) {
 }
 
 // Answered takes back what Asking noted, as far as the answer calls for.
-func (v *View) Answered(decision drain.Decision, answer Answer) {
+func (v *View) Answered(decision eviction.Decision, answer Answer) {
 	v.change(func() {
 		if !answer.Accepted {
 			delete(v.spending[decision.Budget], decision.Pod.Name)

@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
 // AttachedVolumes returns the names of the PersistentVolumes that are attached to a node, sorted.
@@ -33,7 +33,7 @@ func (c *Client) AttachedVolumes(ctx context.Context, node string) ([]string, er
 }
 
 // VolumesOf returns the names of the PersistentVolumes that a pod claims.
-func (c *Client) VolumesOf(ctx context.Context, pod drain.Pod) ([]string, error) {
+func (c *Client) VolumesOf(ctx context.Context, pod eviction.Pod) ([]string, error) {
 	var volumes []string
 	for _, name := range pod.Claims {
 		var claim corev1.PersistentVolumeClaim

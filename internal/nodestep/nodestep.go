@@ -7,12 +7,16 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/signin"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // Run is one invocation of a step, with its cluster and Node.
@@ -25,7 +29,7 @@ type Run struct {
 
 // Serve makes work the function behind a state.
 func Serve(name drain.Step, work func(context.Context, *Run) error) {
-	env := function.Init()
+	env := lambdaenv.Init()
 	clusters := signin.New(env.Deployment, env.AWS)
 	step.Serve(env, name, func(ctx context.Context, base *step.Run) error {
 		client, err := clusters.Open(ctx, base.Doc.Cluster)
@@ -78,13 +82,13 @@ func (r *Run) attempt(ctx context.Context, name drain.Step, work func(context.Co
 }
 
 // Mark puts on the Node whatever the drain's progress calls for, and records the given targets.
-func (r *Run) Mark(ctx context.Context, targets map[drain.BalancerID][]int32) error {
+func (r *Run) Mark(ctx context.Context, targets map[balancing.ID][]int32) error {
 	d := r.Doc
 	if d.Node.Gone {
 		return nil
 	}
 	node, err := r.Kube.Mark(ctx, r.Node, kube.Marking{
-		Claim:        d.Claim(r.ExecutionARN, r.Node.BootID, r.StartedAt),
+		Claim:        marks.ClaimFor(d.Request, r.ExecutionARN, r.Node.BootID, r.StartedAt),
 		Link:         r.ExecutionLink(r.ExecutionARN),
 		Exclude:      d.Balancers.Labelled,
 		Taint:        d.Pods.Tainted,
@@ -102,11 +106,11 @@ func (r *Run) Deadline() time.Time {
 	if r.Doc.Node.Gone || r.Doc.Instance.Terminated() {
 		return r.Doc.Deadline
 	}
-	return drain.Earliest(r.Doc.Deadline, r.Node.Marks.Deadline(r.Node.BootID, step.Now()))
+	return timing.Earliest(r.Doc.Deadline, r.Node.Marks.Deadline(r.Node.BootID, step.Now()))
 }
 
 // Rules returns the pod rules as of now.
-func (r *Run) Rules() drain.Rules {
+func (r *Run) Rules() eviction.Rules {
 	return r.Doc.Rules(r.Settings, r.Deadline(), r.Node.Unreachable, step.Now())
 }
 

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 const longestBooking = 50
@@ -34,9 +36,9 @@ func (r *Run) Balancers(expect int) (cloud.Balancers, *Pacer) {
 	if d.Pods.Done() || d.Pods.DueAt.After(now) {
 		pacer.startBy, pacer.endBy = now.Add(drain.WatchFor/2), now.Add(drain.WatchFor)
 	}
-	if hurry := r.Deadline(); !d.Pods.Done() && !hurry.IsZero() && hurry.Sub(now) < 2*drain.SpotNotice {
-		pacer.endBy = drain.Earliest(pacer.endBy, d.Pods.DueAt)
-		pacer.startBy = drain.Earliest(pacer.startBy, pacer.endBy)
+	if hurry := r.Deadline(); !d.Pods.Done() && !hurry.IsZero() && hurry.Sub(now) < 2*timing.SpotNotice {
+		pacer.endBy = timing.Earliest(pacer.endBy, d.Pods.DueAt)
+		pacer.startBy = timing.Earliest(pacer.startBy, pacer.endBy)
 	}
 	return r.AWS.Balancers(r.Deployment, pacer.wait), pacer
 }
@@ -46,7 +48,7 @@ func (p *Pacer) wait(ctx context.Context) error {
 		return noRoom{step.Now()}
 	}
 	if len(p.booked) == 0 {
-		pace := drain.BalancerPace(p.run.Doc.ClusterCount)
+		pace := balancing.PaceFor(p.run.Doc.ClusterCount)
 		times, roomAt, err := p.run.Kube.Leases(p.run.Name).BookCalls(ctx, pace, min(max(p.Expect, 1), longestBooking), p.startBy, p.endBy)
 		if err != nil {
 			return err
@@ -84,7 +86,7 @@ func (r *Run) Leave(ctx context.Context, balancers cloud.Balancers, balancer *dr
 		return holding.Draining, err
 	}
 	// Recorded first: a step that dies in between must not leave a survivor out of its balancer.
-	if err := r.Mark(ctx, map[drain.BalancerID][]int32{balancer.ID: holding.Ports}); err != nil {
+	if err := r.Mark(ctx, map[balancing.ID][]int32{balancer.ID: holding.Ports}); err != nil {
 		return false, err
 	}
 	if err := balancers.Deregister(ctx, balancer.ID, instanceID, holding.Ports); err != nil {

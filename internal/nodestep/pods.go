@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/kube"
 )
 
@@ -23,7 +24,7 @@ func AwaitChange(ctx context.Context, view *kube.View, until time.Time) error {
 }
 
 // ReportPods ends a round of eviction or checking, and tells the Node of a turning point.
-func (r *Run) ReportPods(ctx context.Context, plan drain.Plan, rules drain.Rules) {
+func (r *Run) ReportPods(ctx context.Context, plan eviction.Plan, rules eviction.Rules) {
 	d := r.Doc
 	wasDone := d.Pods.Done()
 	d.Report(plan, rules, r.Settings)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/kube"
 )
 
@@ -96,14 +96,14 @@ func (c *Clusters) NotLetIn(name string, err error) bool {
 	if cluster, _ := c.deployment.Cluster(name); err == nil || cluster.Access != config.Discovered {
 		return false
 	}
-	failure := drain.FailureOf(err).Name
-	return failure == drain.RoleNotMapped || failure == drain.ClusterMisconfigured
+	problem := failure.Of(err).Name
+	return problem == failure.RoleNotMapped || problem == failure.ClusterMisconfigured
 }
 
 func (c *Clusters) signIn(ctx context.Context, name string, now time.Time) (session, error) {
 	cluster, served := c.deployment.Cluster(name)
 	if !served {
-		return session{}, drain.Fail(drain.ClusterMisconfigured, fmt.Sprintf("this stack does not serve cluster %q", name), "add it to clusters in the settings")
+		return session{}, failure.New(failure.ClusterMisconfigured, fmt.Sprintf("this stack does not serve cluster %q", name), "add it to clusters in the settings")
 	}
 	connection, err := c.connection(ctx, cluster)
 	if err != nil {
@@ -119,7 +119,7 @@ func (c *Clusters) signIn(ctx context.Context, name string, now time.Time) (sess
 	}
 	client, err := kube.New(name, connection, c.signInFix(cluster))
 	if err != nil {
-		return session{}, drain.Fail(drain.ClusterMisconfigured, "cluster "+name+": "+err.Error(), "check its certificates")
+		return session{}, failure.New(failure.ClusterMisconfigured, "cluster "+name+": "+err.Error(), "check its certificates")
 	}
 	return session{client: client, useUntil: useUntil}, nil
 }
@@ -133,7 +133,7 @@ func (c *Clusters) connection(ctx context.Context, cluster config.Cluster) (*res
 		}
 		connection, err := kube.ReadKubeconfig(text)
 		if err != nil {
-			return nil, drain.Fail(drain.ClusterMisconfigured, "the secret "+cluster.KubeconfigSecret+" "+err.Error(),
+			return nil, failure.New(failure.ClusterMisconfigured, "the secret "+cluster.KubeconfigSecret+" "+err.Error(),
 				"store a kubeconfig with an embedded token or client certificate (`kubectl config view --minify --flatten`)")
 		}
 		return connection, nil

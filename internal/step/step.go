@@ -12,7 +12,8 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/event"
-	"github.com/nodedrainer/node-drainer/internal/function"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // Input is what the state machine gives each Task.
@@ -24,14 +25,14 @@ type Input struct {
 
 // Run is one invocation of a step.
 type Run struct {
-	*function.Env
+	*lambdaenv.Env
 	Doc          *drain.Document
 	ExecutionARN string
 	StartedAt    time.Time
 }
 
 // Open starts a run on a Task's input.
-func Open(env *function.Env, input Input) *Run {
+func Open(env *lambdaenv.Env, input Input) *Run {
 	now := Now()
 	return &Run{Env: env, Doc: event.Open(input.Drain, env.Region, now), ExecutionARN: input.ExecutionARN, StartedAt: now}
 }
@@ -46,9 +47,9 @@ func (r *Run) Logger() *slog.Logger {
 }
 
 // Serve makes work the function behind a state.
-func Serve(env *function.Env, name drain.Step, work func(context.Context, *Run) error) {
-	function.Serve(env, func(ctx context.Context, input Input) (*drain.Document, error) {
-		ctx, cancel := context.WithTimeout(ctx, drain.StepLimit)
+func Serve(env *lambdaenv.Env, name drain.Step, work func(context.Context, *Run) error) {
+	lambdaenv.Serve(env, func(ctx context.Context, input Input) (*drain.Document, error) {
+		ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
 		defer cancel()
 		run := Open(env, input)
 		d := run.Doc

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 	"github.com/nodedrainer/node-drainer/test/sandbox/stepfunctions"
 )
 
@@ -78,7 +79,7 @@ func (r *rig) free(ctx context.Context, l *lane) (time.Duration, error) {
 	}
 	for _, pod := range r.pods.Lives() {
 		if pod.Node == l.node.Name {
-			first = drain.Earliest(first, pod.Stopped)
+			first = timing.Earliest(first, pod.Stopped)
 		}
 	}
 	if first.Before(freed) {

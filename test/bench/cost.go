@@ -7,6 +7,7 @@ import (
 	"log"
 	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
@@ -146,7 +147,7 @@ func longestGap(visits []stepfunctions.Visit) (longest time.Duration) {
 }
 
 func (b *bench) reportCosts(c *costs) {
-	balanced := fmt.Sprintf("%s and a target group with a %.0f s delay", drain.Count(c.pods, "pod"), c.delay.Seconds())
+	balanced := fmt.Sprintf("%s and a target group with a %.0f s delay", display.Count(c.pods, "pod"), c.delay.Seconds())
 	blocked := c.blocked
 	b.heading("Cost")
 	b.text("Counted transitions and GB-seconds, from cold functions, at $%.6f a transition, $%.7f a GB-second and $%.2f a million invocations. "+
@@ -156,7 +157,7 @@ func (b *bench) reportCosts(c *costs) {
 		c.balanced.row(balanced),
 		blocked.measured.row(fmt.Sprintf("Blocked for %s, then freed and finished", blocked.length)),
 		blocked.round.row("One look at blocked pods"),
-		blocked.total().row(fmt.Sprintf("Blocked for an hour, **projected**: that drain and %s from the wait schedule", drain.Count(blocked.roundsLeft, "more look"))),
+		blocked.total().row(fmt.Sprintf("Blocked for an hour, **projected**: that drain and %s from the wait schedule", display.Count(blocked.roundsLeft, "more look"))),
 	})
 	b.targets("cost",
 		target{"Transitions for " + balanced, fmt.Sprint(c.balanced.transitions), "≤ 40", c.balanced.transitions <= 40},

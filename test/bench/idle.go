@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 )
@@ -86,20 +87,20 @@ func (r *rig) metricsWritten() int {
 }
 
 func (b *bench) reportIdle(m idleMonth, drainMetrics int) {
-	sweeps := float64(month / drain.SweepPeriod)
+	sweeps := float64(month / timing.SweepPeriod)
 	rows, total := [][]string{{"Item", "A month"}}, 0.0
 	add := func(dollars float64, format string, args ...any) {
 		rows, total = append(rows, []string{fmt.Sprintf(format, args...), fmt.Sprintf("$%.2f", dollars)}), total+dollars
 	}
 	add(m.sweep.times(sweeps).dollars(), "%.0f sweeps of %.0f invocations and %.4f GB-seconds", sweeps, m.sweep.invocations, m.sweep.gbSeconds)
 	add(m.logBytes*sweeps/1e9*perLogGB, "Their own log lines, %.0f bytes a sweep, at $%.2f a GB", m.logBytes, perLogGB)
-	add(float64(m.alarms)*perAlarmMonth, "%s at $%.2f", drain.Count(m.alarms, "alarm"), perAlarmMonth)
-	add(float64(m.dashboards)*perDashboardMonth, "%s at $%.2f", drain.Count(m.dashboards, "dashboard"), perDashboardMonth)
-	add(float64(m.metrics)*perMetricMonth, "%s written while idle, at $%.2f", drain.Count(m.metrics, "custom metric"), perMetricMonth)
+	add(float64(m.alarms)*perAlarmMonth, "%s at $%.2f", display.Count(m.alarms, "alarm"), perAlarmMonth)
+	add(float64(m.dashboards)*perDashboardMonth, "%s at $%.2f", display.Count(m.dashboards, "dashboard"), perDashboardMonth)
+	add(float64(m.metrics)*perMetricMonth, "%s written while idle, at $%.2f", display.Count(m.metrics, "custom metric"), perMetricMonth)
 	b.text("Idle, from %d measured sweeps of %d nodes and list prices in us-east-1, without the free tier:", idleSweeps, idleNodes)
 	b.table(append(rows, []string{"**Total**", fmt.Sprintf("**$%.2f**", total)}))
 	b.text("Each further 100 ms that the sweep's functions take on AWS adds $%.2f a month. A drain writes %s, billed by the hour in which "+
 		"they are written and not counted above: $%.4f for each hour with a drain, and at most $%.2f a month.",
-		0.1*m.sweepGB*sweeps*perGBSecond, drain.Count(drainMetrics, "custom metric"),
+		0.1*m.sweepGB*sweeps*perGBSecond, display.Count(drainMetrics, "custom metric"),
 		float64(drainMetrics)*perMetricMonth/month.Hours(), float64(drainMetrics)*perMetricMonth)
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 )
@@ -102,7 +102,7 @@ func (b *bench) notices(ctx context.Context, title, limit string, options sandbo
 		}
 		describes, tasks := r.throttles()
 		b.heading(fmt.Sprintf("Scale: %d spot notices at once, %s", count, title))
-		b.text("%s on each node, and cold functions. %s", drain.Count(pods, "pod"), limit)
+		b.text("%s on each node, and cold functions. %s", display.Count(pods, "pod"), limit)
 		b.targets(title, cordoned.target("Nodes cordoned", count), stopped.target("Pods asked to stop", onNodes))
 		b.text("Executions that ended as drained inside the notice: %s. Throttled: %d EC2 calls and %d Task attempts.", ended, describes, tasks)
 		return nil

@@ -6,7 +6,7 @@ import (
 	"log"
 	"slices"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 )
 
@@ -28,7 +28,7 @@ var speedCases = []speedCase{
 }
 
 func (c speedCase) String() string {
-	switch pods := drain.Count(c.pods, "pod"); {
+	switch pods := display.Count(c.pods, "pod"); {
 	case c.nodes > 1:
 		return fmt.Sprintf("%d spot notices at once, %s each", c.nodes, pods)
 	case c.maxUnavailable > 0:
@@ -179,7 +179,7 @@ func (b *bench) reportRaces(races []race) {
 	b.heading("Speed")
 	b.text("Seconds until the tool says done: the median and range of %s, interleaved. The stack's clock runs from the event to the "+
 		"end of the execution, with warm functions and no balancer. The floor is a bare loop that evicts the moment a budget allows. "+
-		"The target is 1.1 × the floor + 0.5 s.", drain.Count(b.runs, "run"))
+		"The target is 1.1 × the floor + 0.5 s.", display.Count(b.runs, "run"))
 	b.table(times)
 	b.text("Per drained node, from the audit log (medians). Cold starts are those that the warm-up did not prevent.")
 	b.table(requests)
@@ -192,6 +192,6 @@ func (b *bench) reportAssumed(races []race) {
 	}
 	b.heading("Speed with assumed latency")
 	b.text("**Assumed, not measured on AWS:** %s per transition and %s per cold start, with every function cold at the event. "+
-		"The median and range of %s. The speed target does not apply.", b.transitionDelay, b.coldStartDelay, drain.Count(b.runs, "run"))
+		"The median and range of %s. The speed target does not apply.", b.transitionDelay, b.coldStartDelay, display.Count(b.runs, "run"))
 	b.table(rows)
 }

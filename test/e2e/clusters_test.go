@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/doctor"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/health"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
@@ -73,10 +73,10 @@ clusters:
 	}
 }
 
-func askDoctor(t *testing.T, s *scene.Scene) health.Report {
+func askDoctor(t *testing.T, s *scene.Scene) doctor.Report {
 	result, err := s.Lambda.Invoke(t.Context(), s.Name+"-doctor", []byte(`{"scope":"everything"}`))
 	s.Check(err)
-	var report health.Report
+	var report doctor.Report
 	s.Check(json.Unmarshal(result.Payload, &report))
 	return report
 }

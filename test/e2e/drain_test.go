@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
@@ -41,7 +42,7 @@ func scaleInStory(t *testing.T, s *scene.Scene) {
 	expectReleased(t, s, leaving, account.Continue)
 	expectLeft(t, left, "logs", "report", "static")
 	expect(t, lowest() == 2, "the budget allows 2 of 3 ready pods, and the lowest count was %d", lowest())
-	expect(t, receipt.Evicted == 4 && receipt.Forced == 0 && receipt.Node == leaving.Name && receipt.Trigger == drain.Termination, "receipt: %+v", receipt)
+	expect(t, receipt.Evicted == 4 && receipt.Forced == 0 && receipt.Node == leaving.Name && receipt.Trigger == trigger.Termination, "receipt: %+v", receipt)
 	execution := s.Drain(leaving).Now()
 	expect(t, regexp.MustCompile(`^`+leaving.InstanceID+`-termination-\d{8}T\d{6}Z$`).MatchString(execution.Name), "name: %s", execution.Name)
 	for _, eviction := range s.Requests("create", "pods/eviction") {

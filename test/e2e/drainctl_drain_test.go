@@ -12,6 +12,9 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/child"
@@ -31,7 +34,7 @@ func TestDrainctlTendsAFailedDrain(t *testing.T) {
 	ctl.exits(1, "drain", leaving.Name).says("Cordon cordoned "+leaving.Name, blocker, "Cause: DrainBlocked", "drainctl retry")
 	blocked := s.Drain(leaving)
 	name := blocked.Now().Name
-	if id, trigger, _ := drain.ParseExecutionName(name); id != leaving.InstanceID || trigger != drain.Manual {
+	if id, kind, _ := trigger.ParseExecutionName(name); id != leaving.InstanceID || kind != trigger.Manual {
 		t.Errorf("the execution is named %s", name)
 	}
 	const unknown = "i-0123456789abcdef0"
@@ -67,7 +70,7 @@ func TestDrainctlTendsAFailedDrain(t *testing.T) {
 func TestDrainctlTerminatesOnlyBehindOurHook(t *testing.T) {
 	s := scene.New(t)
 	ctl := operator{t: t, s: s}
-	tags := map[string]string{drain.ClusterTagPrefix + sandbox.ClusterName: "owned", drain.ActionTagPrefix + "termination": "ignore"}
+	tags := map[string]string{ownership.ClusterTagPrefix + sandbox.ClusterName: "owned", trigger.ActionTagPrefix + "termination": "ignore"}
 	s.Check(s.Account.PutGroup(account.Group{Name: "careless", Tags: tags}))
 	replaced, dropped, kept := s.Node("a"), s.Node("b"), s.Node("c", scene.InGroup("careless"))
 	s.Pod("web", replaced)
@@ -84,7 +87,7 @@ func TestDrainctlTerminatesOnlyBehindOurHook(t *testing.T) {
 		Receipt drain.Receipt
 	}
 	ctl.exits(0, "drain", dropped.InstanceID, "--terminate", "--decrement", "-o", "json").decode(&report)
-	if report.Status != "SUCCEEDED" || report.Receipt.Node != dropped.Name || report.Receipt.Trigger != drain.Termination {
+	if report.Status != "SUCCEEDED" || report.Receipt.Node != dropped.Name || report.Receipt.Trigger != trigger.Termination {
 		t.Errorf("the report is %+v", report)
 	}
 
@@ -103,7 +106,7 @@ func TestDrainctlReleasesWithTheClusterDown(t *testing.T) {
 	s := scene.New(t, scene.Proxied())
 	ctl := operator{t: t, s: s}
 	held := s.Node("a")
-	s.Pod("job", held, scene.Annotated(drain.AnnotationDrain, "wait"))
+	s.Pod("job", held, scene.Annotated(eviction.AnnotationDrain, "wait"))
 	ctl.exits(1, "release", held.InstanceID).says("does not hold", "InService")
 
 	s.Check(s.Account.PutHook(sandbox.GroupName, account.Hook{Name: "backup"}))
@@ -133,7 +136,7 @@ func TestDrainctlReleasesWithTheClusterDown(t *testing.T) {
 
 	// Nor does it need Lambda.
 	second := s.Node("b")
-	s.Pod("other-job", second, scene.Annotated(drain.AnnotationDrain, "wait"))
+	s.Pod("other-job", second, scene.Annotated(eviction.AnnotationDrain, "wait"))
 	s.ScaleIn(second)
 	s.Drain(second)
 	s.Account.SetFaults(func(call account.Call) (fault account.Fault) {

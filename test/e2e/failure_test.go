@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
@@ -150,7 +151,7 @@ func TestASpotDrainThatNeverReachesItsClusterFailsBeforeTheInstanceGoes(t *testi
 
 	deadline := interrupt(s, node, "terminate", 45*time.Second)
 
-	expectText(t, drainFor(s, node, "spot").Fails("ClusterUnreachable"), "goes regardless at "+drain.Stamp(deadline))
+	expectText(t, drainFor(s, node, "spot").Fails("ClusterUnreachable"), "goes regardless at "+display.Stamp(deadline))
 }
 
 func TestAShortHookOutlivesAThrottledEC2(t *testing.T) {

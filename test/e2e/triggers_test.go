@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
@@ -131,7 +132,7 @@ func TestMaintenanceDrainsAtItsLeadTimeUnlessWithdrawn(t *testing.T) {
 	}
 
 	kept, withdrawn := schedule(first.InstanceID, second.InstanceID), schedule(spared.InstanceID)
-	s.Drain(spared).Says("waiting until " + drain.Stamp(leadTime))
+	s.Drain(spared).Says("waiting until " + display.Stamp(leadTime))
 	s.Check(s.Account.WithdrawMaintenance(withdrawn))
 	s.Check(s.Account.RescheduleMaintenance(kept, leadTime.Add(time.Hour)))
 
@@ -235,7 +236,7 @@ func TestMaintenanceThatIsMovedInMidDrainOverridesNoBudget(t *testing.T) {
 
 	nextWeek := time.Now().Add(7 * 24 * time.Hour).Truncate(time.Second)
 	s.Check(s.Account.RescheduleMaintenance(arn, nextWeek))
-	s.Drain(node).Says("the maintenance window opens at " + drain.Stamp(nextWeek))
+	s.Drain(node).Says("the maintenance window opens at " + display.Stamp(nextWeek))
 	s.Sweep()
 
 	expectUntouched(t, s, node)

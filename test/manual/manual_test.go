@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 )
 
@@ -53,7 +53,7 @@ func generated(t *testing.T, name, want string) {
 
 func TestEveryErrorHasATroubleshootingEntry(t *testing.T) {
 	lines := strings.Split(read(t, checkout(t).Path("docs", "troubleshooting.md")), "\n")
-	for _, name := range drain.ErrorNames {
+	for _, name := range failure.Names {
 		if heading := "## " + string(name); !slices.Contains(lines, heading) {
 			t.Errorf("docs/troubleshooting.md has no heading %q", heading)
 		}

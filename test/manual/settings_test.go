@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 const example = `# yaml-language-server: $schema=docs/drainer.schema.json
@@ -60,7 +60,7 @@ func TestSettingsPage(t *testing.T) {
 		t.Fatalf("the example: %v", err)
 	}
 	triggers := strings.Join(slices.Sorted(maps.Keys(settings.Events.Actions())), "', '")
-	page := strings.ReplaceAll(fmt.Sprintf(introduction, example, config.MaxFileSize>>10, drain.ActionTagPrefix, triggers), "'", "`")
+	page := strings.ReplaceAll(fmt.Sprintf(introduction, example, config.MaxFileSize>>10, trigger.ActionTagPrefix, triggers), "'", "`")
 	general, sections := "\n## General\n"+tableHead, ""
 	for _, key := range config.Keys() {
 		switch {

@@ -11,7 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/balancing"
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
 	"github.com/nodedrainer/node-drainer/test/sandbox/stepfunctions"
@@ -90,7 +92,7 @@ func checkRelease(r records, complain complain) {
 func (r records) firstAsked(pod cluster.PodLife) (first time.Time) {
 	for _, request := range r.stopRequests() {
 		if request.UID == pod.UID && succeeded(request.AuditEntry) {
-			first = drain.Earliest(first, request.Time)
+			first = timing.Earliest(first, request.Time)
 		}
 	}
 	return first
@@ -191,25 +193,25 @@ func checkRepeats(r records, complain complain) {
 }
 
 func checkMarks(r records, complain complain) {
-	var marks drain.Marks
-	if text, marked := r.Node.Annotations[drain.AnnotationMarks]; marked && json.Unmarshal([]byte(text), &marks) != nil {
+	var record marks.Record
+	if text, marked := r.Node.Annotations[marks.AnnotationMarks]; marked && json.Unmarshal([]byte(text), &record) != nil {
 		complain("the record of our marks cannot be read: %s", text)
 	}
-	if ours := r.Node.Spec.Unschedulable && !r.OthersCordon; marks.Cordoned != ours {
-		complain("the cordon is ours: %t, but recorded as ours: %t", ours, marks.Cordoned)
+	if ours := r.Node.Spec.Unschedulable && !r.OthersCordon; record.Cordoned != ours {
+		complain("the cordon is ours: %t, but recorded as ours: %t", ours, record.Cordoned)
 	}
-	if _, excluded := r.Node.Labels[corev1.LabelNodeExcludeBalancers]; marks.Excluded != excluded {
-		complain("the balancer label is ours: %t, but recorded as ours: %t", excluded, marks.Excluded)
+	if _, excluded := r.Node.Labels[corev1.LabelNodeExcludeBalancers]; record.Excluded != excluded {
+		complain("the balancer label is ours: %t, but recorded as ours: %t", excluded, record.Excluded)
 	}
 	claimed := map[string]bool{}
-	for _, claim := range marks.Claims {
+	for _, claim := range record.Claims {
 		if claimed[claim.Execution] {
 			complain("%s claims the Node twice", claim.Execution)
 		}
 		claimed[claim.Execution] = true
 	}
 	for _, target := range r.ourTargets() {
-		recorded := slices.ContainsFunc(slices.Collect(maps.Keys(marks.Targets)), func(id drain.BalancerID) bool { return id.Name() == target.Balancer })
+		recorded := slices.ContainsFunc(slices.Collect(maps.Keys(record.Targets)), func(id balancing.ID) bool { return id.Name() == target.Balancer })
 		if !target.DrainBegan.IsZero() && !r.downAt(target.DrainBegan) && !recorded {
 			complain("the instance left %s, and the Node has no record of that", target.Balancer)
 		}
@@ -228,10 +230,10 @@ func checkNotice(r records, complain complain) {
 	if !r.NoticeArrived {
 		return
 	}
-	end := drain.Earliest(r.SpotDeadline, r.WentDown)
+	end := timing.Earliest(r.SpotDeadline, r.WentDown)
 	for _, pod := range r.podsToMove() {
 		// The watch makes up for an entry that died with the API server.
-		if asked := drain.Earliest(r.firstAsked(pod), pod.Stopped); asked.IsZero() || asked.After(end) {
+		if asked := timing.Earliest(r.firstAsked(pod), pod.Stopped); asked.IsZero() || asked.After(end) {
 			complain("pod %s was not asked to stop before the instance went", pod.Name)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account/wire"
 	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
@@ -67,7 +67,7 @@ func goodDrain() records {
 				Labels: map[string]string{othersMark: "x", corev1.LabelNodeExcludeBalancers: "true"},
 				Annotations: map[string]string{
 					othersMark:            "x",
-					drain.AnnotationMarks: `{"cordoned": true, "excluded": true, "claims": [{"execution": "a"}], "targets": {"targetgroup/web/1": [80]}}`,
+					marks.AnnotationMarks: `{"cordoned": true, "excluded": true, "claims": [{"execution": "a"}], "targets": {"targetgroup/web/1": [80]}}`,
 				},
 			},
 			Spec: corev1.NodeSpec{Unschedulable: true, Taints: []corev1.Taint{{Key: othersMark}}},
@@ -93,7 +93,7 @@ func evictUID(uid string) func(*records) {
 
 func editMarks(from, to string) func(*records) {
 	return func(r *records) {
-		r.Node.Annotations[drain.AnnotationMarks] = strings.Replace(r.Node.Annotations[drain.AnnotationMarks], from, to, 1)
+		r.Node.Annotations[marks.AnnotationMarks] = strings.Replace(r.Node.Annotations[marks.AnnotationMarks], from, to, 1)
 	}
 }
 

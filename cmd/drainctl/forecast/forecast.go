@@ -1,4 +1,4 @@
-// Package forecast foresees a drain by rehearsing it. Every verdict comes from drain.Decide, so a
+// Package forecast foresees a drain by rehearsing it. Every verdict comes from eviction.Decide, so a
 // forecast cannot differ from a drain in its rules, only in what the cluster does meanwhile.
 package forecast
 
@@ -7,7 +7,11 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // Forecast is what a drain of one node would do.
@@ -47,13 +51,13 @@ type Pace struct {
 }
 
 // Of foresees a drain that starts now. unreachable says that the node's kubelet does not report.
-func Of(pods []drain.Pod, budgets []drain.Budget, settings config.Settings, unreachable bool, now time.Time) Forecast {
-	budgets = slices.DeleteFunc(slices.Clone(budgets), func(budget drain.Budget) bool {
-		return !slices.ContainsFunc(pods, func(pod drain.Pod) bool { return pod.Namespace == budget.Namespace && budget.Selects(pod.Labels) })
+func Of(pods []eviction.Pod, budgets []eviction.Budget, settings config.Settings, unreachable bool, now time.Time) Forecast {
+	budgets = slices.DeleteFunc(slices.Clone(budgets), func(budget eviction.Budget) bool {
+		return !slices.ContainsFunc(pods, func(pod eviction.Pod) bool { return pod.Namespace == budget.Namespace && budget.Selects(pod.Labels) })
 	})
 	// The balancers' lead time puts off every pod and the timeout alike, so it changes no verdict.
 	settings.LoadBalancers.LeadTime = 0
-	rulesFor := func(request drain.Request) drain.Rules {
+	rulesFor := func(request trigger.Request) eviction.Rules {
 		d := drain.New(request)
 		d.Node.CordonedAt = now
 		if d.Queues() {
@@ -62,30 +66,30 @@ func Of(pods []drain.Pod, budgets []drain.Budget, settings config.Settings, unre
 		return d.Rules(settings, request.Deadline, unreachable, now)
 	}
 	f := Forecast{Goes: []Move{}, Stays: []Finding{}, Blocked: []Finding{}, Paces: []Pace{}}
-	f.follow(rehearse(pods, budgets, rulesFor(drain.Request{Trigger: drain.Manual})))
+	f.follow(rehearse(pods, budgets, rulesFor(trigger.Request{Trigger: trigger.Manual})))
 	f.findPaces(budgets)
-	f.Spot = spotOf(pods, budgets, rulesFor(drain.Request{Trigger: drain.Spot, Deadline: now.Add(drain.SpotNotice)}))
+	f.Spot = spotOf(pods, budgets, rulesFor(trigger.Request{Trigger: trigger.Spot, Deadline: now.Add(timing.SpotNotice)}))
 	return f
 }
 
 func (f *Forecast) follow(r *rehearsal) {
 	start := r.decide()
-	for _, decision := range start.With(drain.Stay, drain.GivenUp) {
+	for _, decision := range start.With(eviction.Stay, eviction.GivenUp) {
 		f.Stays = append(f.Stays, findingOf(decision))
 	}
-	for _, decision := range start.With(drain.Leaving) {
+	for _, decision := range start.With(eviction.Leaving) {
 		f.Goes = append(f.Goes, moveOf(decision, 0, decision.Reason))
 	}
 	notes, round := map[string]string{}, 0
 	for {
 		plan := r.decide()
-		blocked := plan.With(drain.Blocked)
+		blocked := plan.With(eviction.Blocked)
 		for _, decision := range blocked {
 			if !decision.ReviewAt.IsZero() {
-				notes[decision.Pod.UID] = decision.Reason + ", until " + drain.Stamp(decision.ReviewAt) + " at the latest"
+				notes[decision.Pod.UID] = decision.Reason + ", until " + display.Stamp(decision.ReviewAt) + " at the latest"
 			}
 		}
-		switch evicted := plan.With(drain.Evict); {
+		switch evicted := plan.With(eviction.Evict); {
 		case len(evicted) > 0:
 			round++
 			for _, decision := range evicted {
@@ -105,7 +109,7 @@ func (f *Forecast) follow(r *rehearsal) {
 	}
 }
 
-func (f *Forecast) noteOn(pod drain.Pod, notes map[string]string) string {
+func (f *Forecast) noteOn(pod eviction.Pod, notes map[string]string) string {
 	switch {
 	case notes[pod.UID] != "":
 		return notes[pod.UID]
@@ -118,7 +122,7 @@ func (f *Forecast) noteOn(pod drain.Pod, notes map[string]string) string {
 	}
 }
 
-func (f *Forecast) findPaces(budgets []drain.Budget) {
+func (f *Forecast) findPaces(budgets []eviction.Budget) {
 	for _, budget := range budgets {
 		pace, byTier := Pace{Budget: budget.String(), AtATime: budget.Allowed}, map[int]int{}
 		paced := false
@@ -135,7 +139,7 @@ func (f *Forecast) findPaces(budgets []drain.Budget) {
 	}
 }
 
-func moveOf(decision drain.Decision, round int, note string) Move {
+func moveOf(decision eviction.Decision, round int, note string) Move {
 	pod := decision.Pod
 	return Move{
 		Pod: pod.String(), Round: round, Tier: pod.Order(), DaemonSet: pod.OwnerKind == "DaemonSet",
@@ -143,6 +147,6 @@ func moveOf(decision drain.Decision, round int, note string) Move {
 	}
 }
 
-func findingOf(decision drain.Decision) Finding {
+func findingOf(decision eviction.Decision) Finding {
 	return Finding{decision.Pod.String(), decision.Reason, decision.Help}
 }

@@ -8,17 +8,17 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
 var now = time.Date(2026, 12, 25, 10, 0, 0, 0, time.UTC)
 
 // pods makes healthy pods named app0, app1 and so on.
-func pods(app string, count int, changes ...func(*drain.Pod)) []drain.Pod {
-	var list []drain.Pod
+func pods(app string, count int, changes ...func(*eviction.Pod)) []eviction.Pod {
+	var list []eviction.Pod
 	for i := range count {
 		name := fmt.Sprint(app, i)
-		pod := drain.Pod{
+		pod := eviction.Pod{
 			Namespace: "n", Name: name, UID: name, Labels: map[string]string{"app": app}, Annotations: map[string]string{},
 			OwnerKind: "ReplicaSet", Ready: true, Grace: 30 * time.Second, CreatedAt: now.Add(-time.Minute),
 		}
@@ -30,24 +30,24 @@ func pods(app string, count int, changes ...func(*drain.Pod)) []drain.Pod {
 	return list
 }
 
-func budget(app string, allowed int) []drain.Budget {
-	return []drain.Budget{{
+func budget(app string, allowed int) []eviction.Budget {
+	return []eviction.Budget{{
 		Namespace: "n", Name: app, Allowed: allowed, Healthy: 10, Expected: 10, Desired: 10 - allowed,
 		Selects: func(labels map[string]string) bool { return labels["app"] == app },
 	}}
 }
 
-func annotated(key, value string) func(*drain.Pod) {
-	return func(p *drain.Pod) { p.Annotations[key] = value }
+func annotated(key, value string) func(*eviction.Pod) {
+	return func(p *eviction.Pod) { p.Annotations[key] = value }
 }
 
-func ownedBy(kind string) func(*drain.Pod)   { return func(p *drain.Pod) { p.OwnerKind = kind } }
-func grace(d time.Duration) func(*drain.Pod) { return func(p *drain.Pod) { p.Grace = d } }
-func critical(p *drain.Pod)                  { p.Critical = true }
-func finished(p *drain.Pod)                  { p.Finished = true }
+func ownedBy(kind string) func(*eviction.Pod)   { return func(p *eviction.Pod) { p.OwnerKind = kind } }
+func grace(d time.Duration) func(*eviction.Pod) { return func(p *eviction.Pod) { p.Grace = d } }
+func critical(p *eviction.Pod)                  { p.Critical = true }
+func finished(p *eviction.Pod)                  { p.Finished = true }
 
-func stoppingSince(d time.Duration) func(*drain.Pod) {
-	return func(p *drain.Pod) { p.StopAskedAt, p.StopBy = now.Add(-d), now.Add(p.Grace-d) }
+func stoppingSince(d time.Duration) func(*eviction.Pod) {
+	return func(p *eviction.Pod) { p.StopAskedAt, p.StopBy = now.Add(-d), now.Add(p.Grace-d) }
 }
 
 func inBrief(f Forecast) string {
@@ -70,13 +70,13 @@ func inBrief(f Forecast) string {
 func TestOf(t *testing.T) {
 	const hold = "karpenter.sh/do-not-disrupt"
 	for name, test := range map[string]struct {
-		pods    []drain.Pod
-		budgets []drain.Budget
+		pods    []eviction.Pod
+		budgets []eviction.Budget
 		want    string
 	}{
 		"an empty node": {want: "spot:yes"},
 		"tiers go in order": {
-			pods: slices.Concat(pods("agent", 1, ownedBy("DaemonSet"), annotated(drain.AnnotationDrain, "evict")), pods("dns", 1, critical), pods("web", 2)),
+			pods: slices.Concat(pods("agent", 1, ownedBy("DaemonSet"), annotated(eviction.AnnotationDrain, "evict")), pods("dns", 1, critical), pods("web", 2)),
 			want: "1:web0 1:web1 2:dns0 3:agent0 spot:yes",
 		},
 		"some pods stay": {

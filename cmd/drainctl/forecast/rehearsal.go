@@ -4,29 +4,30 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
-// rehearsal stands in for the cluster while drain.Decide is asked again and again. It decides
+// rehearsal stands in for the cluster while eviction.Decide is asked again and again. It decides
 // nothing. It assumes that a pod with a controller has a healthy replacement by the time it exits.
 type rehearsal struct {
-	pods    []drain.Pod
-	budgets []drain.Budget
-	rules   drain.Rules
+	pods    []eviction.Pod
+	budgets []eviction.Budget
+	rules   eviction.Rules
 	// slow makes pods take their whole grace period to exit, and not no time at all.
 	slow bool
 	// spent holds, by pod UID, the budget that its eviction took room from.
 	spent map[string]string
 }
 
-func rehearse(pods []drain.Pod, budgets []drain.Budget, rules drain.Rules) *rehearsal {
+func rehearse(pods []eviction.Pod, budgets []eviction.Budget, rules eviction.Rules) *rehearsal {
 	return &rehearsal{pods: slices.Clone(pods), budgets: slices.Clone(budgets), rules: rules, spent: map[string]string{}}
 }
 
 // decide also begins the last tier, as a drain does once only that is left.
-func (r *rehearsal) decide() drain.Plan {
-	plan := drain.Decide(r.pods, r.budgets, r.rules)
-	if r.rules.LastTier || len(plan.With(drain.Evict, drain.Delete, drain.Blocked, drain.Leaving)) > 0 {
+func (r *rehearsal) decide() eviction.Plan {
+	plan := eviction.Decide(r.pods, r.budgets, r.rules)
+	if r.rules.LastTier || len(plan.With(eviction.Evict, eviction.Delete, eviction.Blocked, eviction.Leaving)) > 0 {
 		return plan
 	}
 	r.rules.LastTier = true
@@ -34,7 +35,7 @@ func (r *rehearsal) decide() drain.Plan {
 }
 
 // stop tells a pod to stop.
-func (r *rehearsal) stop(decision drain.Decision) {
+func (r *rehearsal) stop(decision eviction.Decision) {
 	grace := decision.Pod.Grace
 	if decision.GraceSeconds != nil {
 		grace = time.Duration(*decision.GraceSeconds) * time.Second
@@ -49,8 +50,8 @@ func (r *rehearsal) stop(decision drain.Decision) {
 }
 
 // remove takes a pod off the node. Nothing replaces one without a controller, so its room stays spent.
-func (r *rehearsal) remove(pod drain.Pod) {
-	r.pods = slices.DeleteFunc(r.pods, func(other drain.Pod) bool { return other.UID == pod.UID })
+func (r *rehearsal) remove(pod eviction.Pod) {
+	r.pods = slices.DeleteFunc(r.pods, func(other eviction.Pod) bool { return other.UID == pod.UID })
 	if pod.OwnerKind != "" {
 		r.changeRoom(r.spent[pod.UID], +1)
 	}
@@ -66,15 +67,15 @@ func (r *rehearsal) changeRoom(name string, by int) {
 
 // pass goes on to the next exit, or to the next verdict that time alone changes. It returns false
 // if there is neither up to the limit.
-func (r *rehearsal) pass(plan drain.Plan, limit time.Time) bool {
-	next := plan.With(drain.Blocked, drain.Later).ReviewAt(r.rules.Now)
+func (r *rehearsal) pass(plan eviction.Plan, limit time.Time) bool {
+	next := plan.With(eviction.Blocked, eviction.Later).ReviewAt(r.rules.Now)
 	exited := false
-	for _, leaving := range plan.With(drain.Leaving) {
+	for _, leaving := range plan.With(eviction.Leaving) {
 		if !r.slow || !leaving.Pod.StopBy.After(r.rules.Now) {
 			r.remove(leaving.Pod)
 			exited = true
 		}
-		next = drain.Earliest(next, leaving.Pod.StopBy)
+		next = timing.Earliest(next, leaving.Pod.StopBy)
 	}
 	if exited {
 		return true

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
 // Fit says whether a drain fits a spot notice: no budget or hold is overridden, and each pod has
@@ -27,7 +27,7 @@ type Spot struct {
 }
 
 // spotOf rehearses with the fastest pods and with the slowest, since nothing tells how fast they are.
-func spotOf(pods []drain.Pod, budgets []drain.Budget, rules drain.Rules) Spot {
+func spotOf(pods []eviction.Pod, budgets []eviction.Budget, rules eviction.Rules) Spot {
 	if found := hurried(rehearse(pods, budgets, rules)); len(found) > 0 {
 		return Spot{DoesNotFit, found}
 	}
@@ -43,7 +43,7 @@ func hurried(r *rehearsal) []Finding {
 	var found []Finding
 	for {
 		plan := r.decide()
-		going := plan.With(drain.Evict, drain.Delete)
+		going := plan.With(eviction.Evict, eviction.Delete)
 		for _, decision := range going {
 			if harm := harmOf(decision, r.rules); harm != "" {
 				found = append(found, Finding{Pod: decision.Pod.String(), Reason: harm})
@@ -56,14 +56,14 @@ func hurried(r *rehearsal) []Finding {
 	}
 }
 
-func harmOf(decision drain.Decision, rules drain.Rules) string {
+func harmOf(decision eviction.Decision, rules eviction.Rules) string {
 	// An overridden hold leaves no trace in a decision, so ask what would be said with no deadline.
 	rules.Deadline, rules.LastTier = time.Time{}, true
-	unhurried := drain.Decide([]drain.Pod{decision.Pod}, nil, rules)[0]
+	unhurried := eviction.Decide([]eviction.Pod{decision.Pod}, nil, rules)[0]
 	switch {
-	case decision.Verdict == drain.Delete:
+	case decision.Verdict == eviction.Delete:
 		return "is deleted although it " + decision.Reason
-	case unhurried.Verdict == drain.Blocked:
+	case unhurried.Verdict == eviction.Blocked:
 		return "is evicted although it " + unhurried.Reason
 	case decision.GraceSeconds != nil:
 		return fmt.Sprintf("gets %ds of its grace period of %s", *decision.GraceSeconds, config.Duration(decision.Pod.Grace))

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // The phases that are no step.
@@ -84,7 +85,7 @@ func (t *Timeline) end(name, cause *string) {
 }
 
 func (t *Timeline) visit(step string, endedAt time.Time, summary string) Phase {
-	visit := Phase{Step: step, StartedAt: drain.Earliest(t.enteredAt, endedAt), EndedAt: endedAt, Visits: 1, Summary: summary}
+	visit := Phase{Step: step, StartedAt: timing.Earliest(t.enteredAt, endedAt), EndedAt: endedAt, Visits: 1, Summary: summary}
 	if last := len(t.Phases) - 1; last >= 0 && t.Phases[last].Step == step {
 		phase := &t.Phases[last]
 		phase.EndedAt, phase.Summary, phase.Visits = endedAt, summary, phase.Visits+1

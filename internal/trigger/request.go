@@ -1,6 +1,5 @@
-// Package drain holds the drain document and every rule that decides a drain: which pod may go,
-// by when, and which step is next. It does no I/O and reads no clock.
-package drain
+// Package trigger says what a drain was asked for, and how the reasons for a drain differ.
+package trigger
 
 import (
 	"crypto/sha256"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // Trigger is the reason for a drain. Those that come from events are named as their settings keys.
@@ -112,4 +112,15 @@ func InstanceIn(reference string) string {
 		return ""
 	}
 	return last
+}
+
+// Outlived reports whether a machine that runs now has left this request's event behind.
+func (r Request) Outlived(launchedAt, now time.Time) bool {
+	if !r.Involuntary() {
+		return false
+	}
+	if r.Trigger == StateChange && launchedAt.After(r.Time) {
+		return true
+	}
+	return launchedAt.After(r.Deadline) || now.After(r.Deadline.Add(timing.EventAfterlife))
 }

@@ -1,4 +1,4 @@
-package function
+package lambdaenv
 
 import (
 	"encoding/json"

@@ -1,4 +1,5 @@
-package drain
+// Package timing is the arithmetic of deadlines. It reads no clock.
+package timing
 
 import "time"
 
@@ -16,12 +17,12 @@ const (
 
 	// forceMargin covers a late Wait, a cold start and the request itself.
 	forceMargin = 10 * time.Second
-	// hookMargin leaves time to complete a hook before AWS ends it.
-	hookMargin = 15 * time.Second
+	// HookMargin leaves time to complete a hook before AWS ends it.
+	HookMargin = 15 * time.Second
 	// finalDrainRoom is what the last drain gets when the hook's limit ends a hold.
 	finalDrainRoom = 10 * time.Minute
-	// eventAfterlife is how long past its deadline an event is still believed, if the machine runs.
-	eventAfterlife = 2 * time.Minute
+	// EventAfterlife is how long past its deadline an event is still believed, if the machine runs.
+	EventAfterlife = 2 * time.Minute
 )
 
 // Earliest returns the first of the times that are set, or the zero time.
@@ -72,43 +73,10 @@ func HoldUntil(failedAt time.Time, holdFor time.Duration, hookLimit time.Time) t
 	return Earliest(failedAt.Add(holdFor), hookLimit.Add(-finalDrainRoom))
 }
 
-// Outlived reports whether a machine that runs now has left this request's event behind.
-func (r Request) Outlived(launchedAt, now time.Time) bool {
-	if !r.Involuntary() {
-		return false
+// Latest returns the later of two times.
+func Latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
 	}
-	if r.Trigger == StateChange && launchedAt.After(r.Time) {
-		return true
-	}
-	return launchedAt.After(r.Deadline) || now.After(r.Deadline.Add(eventAfterlife))
+	return b
 }
-
-// Hold records a hook that has just taken a heartbeat. Its limit becomes a hard deadline.
-func (d *Document) Hold(timeout time.Duration, now time.Time) {
-	limit := HookLimit(d.Request.Time, timeout)
-	if !limit.After(now) {
-		// The action is alive, so it is younger than the event says: an old event was pasted or redriven.
-		limit = HookLimit(now.Add(-timeout), timeout)
-		if d.Hook.Limit.After(now) {
-			limit = d.Hook.Limit
-		}
-	}
-	d.Hook = Hook{Held: true, TimeoutSeconds: int(timeout / time.Second), Limit: limit, BeatAt: now}
-	d.Deadline = limit.Add(-hookMargin)
-}
-
-// NeedsBeat reports whether a step that starts now must heartbeat first.
-func (h Hook) NeedsBeat(now time.Time) bool {
-	age := now.Sub(h.BeatAt)
-	return h.Held && (age >= h.timeout()/4 || age+StepLimit >= h.timeout()*9/10)
-}
-
-// nextBeat leaves two thirds of the timeout for retries.
-func (h Hook) nextBeat() time.Time {
-	if !h.Held {
-		return time.Time{}
-	}
-	return h.BeatAt.Add(h.timeout() / 3)
-}
-
-func (h Hook) timeout() time.Duration { return time.Duration(h.TimeoutSeconds) * time.Second }

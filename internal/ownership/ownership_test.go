@@ -1,11 +1,14 @@
-package drain_test
+package ownership_test
 
 import (
 	"strings"
 	"testing"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	. "github.com/nodedrainer/node-drainer/internal/fixture"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 const ours = "kubernetes.io/cluster/prod=owned "
@@ -45,7 +48,7 @@ func TestWhichClusterServesAnInstance(t *testing.T) {
 	} {
 		settings := servingProd()
 		settings.DiscoverClusters = c.discover
-		if got, _ := drain.ServedCluster(settings, tags(c.instance), tags(c.group)); got != c.want {
+		if got, _ := ownership.ServedCluster(settings, tags(c.instance), tags(c.group)); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}
@@ -53,7 +56,7 @@ func TestWhichClusterServesAnInstance(t *testing.T) {
 
 func TestWhichBalancersAreTheClusters(t *testing.T) {
 	for text, want := range map[string]bool{ours: true, "elbv2.k8s.aws/cluster=prod": true, "elbv2.k8s.aws/cluster=lab": false, "": false} {
-		if got := drain.BalancerOf("prod", tags(text)); got != want {
+		if got := ownership.BalancerOf("prod", tags(text)); got != want {
 			t.Errorf("%q: got %t", text, got)
 		}
 	}
@@ -83,31 +86,31 @@ func TestWhichGroupsGetTheHook(t *testing.T) {
 	} {
 		settings := servingProd()
 		settings.Hooks = c.hooks
-		if _, got := drain.SelectsGroup(settings, "workers", tags(c.tags)); got != c.want {
+		if _, got := ownership.SelectsGroup(settings, "workers", tags(c.tags)); got != c.want {
 			t.Errorf("%s: selected is %t", name, got)
 		}
 	}
 }
 
 func TestWhichEventsAreLeftAlone(t *testing.T) {
-	drainedAt := func(second int) string { return ours + "node-drainer/drained=" + drain.Stamp(after(second)) }
+	drainedAt := func(second int) string { return ours + "node-drainer/drained=" + display.Stamp(After(second)) }
 	for name, c := range map[string]struct {
-		trigger         drain.Trigger
+		trigger         trigger.Trigger
 		instance, group string
 		want            bool
 	}{
-		"spot in no group":         {drain.Spot, ours, "", false},
-		"another cluster":          {drain.Spot, "KubernetesCluster=lab", "", true},
-		"no cluster":               {drain.Spot, "", "", true},
-		"Karpenter's":              {drain.Spot, ours + "karpenter.sh/nodepool=default", "", true},
-		"advice":                   {drain.Rebalance, ours, "", true},
-		"advice, wanted by a tag":  {drain.Rebalance, ours, "node-drainer/events.rebalance=Drain", false},
-		"a misspelt tag":           {drain.Spot, ours, "node-drainer/events.spot=ignroe", false},
-		"our hook, to be released": {drain.Termination, "", "node-drainer/events.termination=ignore", false},
-		"after a finished drain":   {drain.StateChange, drainedAt(-30), "", true},
-		"drained in a former run":  {drain.StateChange, drainedAt(-900), "", false},
+		"spot in no group":         {trigger.Spot, ours, "", false},
+		"another cluster":          {trigger.Spot, "KubernetesCluster=lab", "", true},
+		"no cluster":               {trigger.Spot, "", "", true},
+		"Karpenter's":              {trigger.Spot, ours + "karpenter.sh/nodepool=default", "", true},
+		"advice":                   {trigger.Rebalance, ours, "", true},
+		"advice, wanted by a tag":  {trigger.Rebalance, ours, "node-drainer/events.rebalance=Drain", false},
+		"a misspelt tag":           {trigger.Spot, ours, "node-drainer/events.spot=ignroe", false},
+		"our hook, to be released": {trigger.Termination, "", "node-drainer/events.termination=ignore", false},
+		"after a finished drain":   {trigger.StateChange, drainedAt(-30), "", true},
+		"drained in a former run":  {trigger.StateChange, drainedAt(-900), "", false},
 	} {
-		if reason := request(c.trigger).LeftAlone(servingProd(), tags(c.instance), "workers", tags(c.group), after(-600), start); (reason != "") != c.want {
+		if reason := ownership.LeftAlone(Request(c.trigger), servingProd(), tags(c.instance), "workers", tags(c.group), After(-600), Start); (reason != "") != c.want {
 			t.Errorf("%s: got %q", name, reason)
 		}
 	}

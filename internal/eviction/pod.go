@@ -1,4 +1,4 @@
-package drain
+package eviction
 
 import (
 	"strconv"
@@ -43,7 +43,8 @@ func (p Pod) String() string { return p.Namespace + "/" + p.Name }
 // Terminating reports whether the pod has been told to stop.
 func (p Pod) Terminating() bool { return !p.StopBy.IsZero() }
 
-func (p Pod) isDaemon() bool { return p.OwnerKind == "DaemonSet" }
+// IsDaemon reports whether the pod belongs to a DaemonSet.
+func (p Pod) IsDaemon() bool { return p.OwnerKind == "DaemonSet" }
 
 // marked looks at labels too: Cluster API defines its key as one, and people mix the two up.
 func (p Pod) marked(key, value string) bool {
@@ -59,7 +60,7 @@ func (p Pod) staysBecause() string {
 		return "opts out by " + AnnotationDrain
 	case p.marked(clusterAPIDrain, "skip"):
 		return "opts out by " + clusterAPIDrain
-	case p.isDaemon() && !p.marked(AnnotationDrain, "evict") && !p.marked(autoscalerDaemons, "true"):
+	case p.IsDaemon() && !p.marked(AnnotationDrain, "evict") && !p.marked(autoscalerDaemons, "true"):
 		return "belongs to a DaemonSet"
 	default:
 		return ""
@@ -79,14 +80,14 @@ func (p Pod) Order() int {
 
 // goesBefore reports whether p must have exited before other is evicted.
 func (p Pod) goesBefore(other Pod) bool {
-	if p.isDaemon() != other.isDaemon() {
-		return other.isDaemon()
+	if p.IsDaemon() != other.IsDaemon() {
+		return other.IsDaemon()
 	}
 	return p.Order() < other.Order()
 }
 
-// misspelling describes an annotation of ours that has no effect, or returns "".
-func (p Pod) misspelling() string {
+// Misspelling describes an annotation of ours that has no effect, or returns "".
+func (p Pod) Misspelling() string {
 	if value, set := p.Annotations[AnnotationOrder]; set {
 		if _, err := strconv.Atoi(strings.TrimSpace(value)); err != nil {
 			return p.String() + ": " + AnnotationOrder + " is not a whole number, and was passed over"

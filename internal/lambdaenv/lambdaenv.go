@@ -1,6 +1,6 @@
-// Package function is the start-up that every Lambda function shares: settings, AWS clients, JSON
+// Package lambdaenv is the start-up that every Lambda function shares: settings, AWS clients, JSON
 // logs, metrics, and errors that keep their names.
-package function
+package lambdaenv
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 )
 
 // Env is what a function has to work with.
@@ -48,19 +48,19 @@ func Serve[In, Out any](env *Env, handle func(context.Context, In) (Out, error))
 		}
 		var input In
 		if err := json.Unmarshal(payload, &input); err != nil {
-			return nil, Throw(drain.BadInput, "the function's input cannot be read: "+err.Error())
+			return nil, Throw(failure.BadInput, "the function's input cannot be read: "+err.Error())
 		}
 		output, err := handle(ctx, input)
 		if _, thrown := err.(messages.InvokeResponse_Error); err == nil || thrown {
 			return output, err
 		}
-		failure := drain.FailureOf(cloud.Explain(err))
-		env.Log.Error(failure.Error(), "error", failure.Name)
-		return nil, Throw(failure.Name, failure.Error())
+		problem := failure.Of(cloud.Explain(err))
+		env.Log.Error(problem.Error(), "error", problem.Name)
+		return nil, Throw(problem.Name, problem.Error())
 	})
 }
 
 // Throw returns an error that Lambda reports under the given name, and not as its Go type.
-func Throw(name drain.ErrorName, message string) error {
+func Throw(name failure.Name, message string) error {
 	return messages.InvokeResponse_Error{Type: string(name), Message: message}
 }

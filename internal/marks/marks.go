@@ -1,8 +1,13 @@
-package drain
+// Package marks is the record of what drains have changed on a Node, and says when that is undone.
+package marks
 
 import (
 	"slices"
 	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/balancing"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // What we write on Nodes and instances.
@@ -15,49 +20,49 @@ const (
 	TagDrained = "node-drainer/drained"
 )
 
-// MarksVersion is the format of the marks annotation. Like the document, it only grows.
-const MarksVersion = 1
+// Version is the format of the marks annotation. Like the document, it only grows.
+const Version = 1
 
-// Marks is the record on a Node of what we changed, and for whom. Only what it lists is ever undone.
-type Marks struct {
+// Record is the record on a Node of what we changed, and for whom. Only what it lists is ever undone.
+type Record struct {
 	Version  int      `json:"version"`
 	Cordoned bool     `json:"cordoned,omitempty"`
 	Excluded bool     `json:"excluded,omitempty"`
 	Taints   []string `json:"taints,omitempty"`
 	Claims   []Claim  `json:"claims,omitempty"`
 	// Targets lists the registrations that we removed: the ports, or none for a classic balancer.
-	Targets map[BalancerID][]int32 `json:"targets,omitempty"`
+	Targets map[balancing.ID][]int32 `json:"targets,omitempty"`
 }
 
 // Claim is one execution's interest in a Node.
 type Claim struct {
-	Execution string    `json:"execution"`
-	Trigger   Trigger   `json:"trigger"`
-	At        time.Time `json:"at"`
-	Deadline  time.Time `json:"deadline,omitzero"`
-	BootID    string    `json:"bootId,omitempty"`
+	Execution string          `json:"execution"`
+	Trigger   trigger.Trigger `json:"trigger"`
+	At        time.Time       `json:"at"`
+	Deadline  time.Time       `json:"deadline,omitzero"`
+	BootID    string          `json:"bootId,omitempty"`
 }
 
-// Claim returns this drain's claim. A hook's limit is not shared: it ends when the hook is completed.
-func (d *Document) Claim(executionARN, bootID string, now time.Time) Claim {
-	claim := Claim{Execution: executionARN, Trigger: d.Request.Trigger, At: now, BootID: bootID}
-	if d.Request.Involuntary() {
-		claim.Deadline = d.Request.Deadline
+// ClaimFor returns an execution's claim. A hook's limit is not shared: it ends when the hook is completed.
+func ClaimFor(request trigger.Request, executionARN, bootID string, now time.Time) Claim {
+	claim := Claim{Execution: executionARN, Trigger: request.Trigger, At: now, BootID: bootID}
+	if request.Involuntary() {
+		claim.Deadline = request.Deadline
 	}
 	return claim
 }
 
 // ClaimedBy reports whether the execution has marked the Node.
-func (m Marks) ClaimedBy(executionARN string) bool {
+func (m Record) ClaimedBy(executionARN string) bool {
 	return slices.ContainsFunc(m.Claims, func(c Claim) bool { return c.Execution == executionARN })
 }
 
 // Deadline returns the earliest deadline still ahead. One from before the last boot is void.
-func (m Marks) Deadline(bootID string, now time.Time) time.Time {
+func (m Record) Deadline(bootID string, now time.Time) time.Time {
 	var first time.Time
 	for _, claim := range m.Claims {
 		if claim.Deadline.After(now) && claim.BootID == bootID {
-			first = Earliest(first, claim.Deadline)
+			first = timing.Earliest(first, claim.Deadline)
 		}
 	}
 	return first
@@ -77,16 +82,16 @@ func (c Claim) Over(node Survivor, restoreAfter time.Duration, now time.Time) bo
 	switch {
 	case node.UncordonedByHand:
 		return true
-	case c.Trigger == Termination || c.Trigger == Final:
+	case c.Trigger == trigger.Termination || c.Trigger == trigger.Final:
 		return true // the group has put the instance back in service
-	case c.Trigger == Maintenance:
+	case c.Trigger == trigger.Maintenance:
 		return !node.MaintenancePending
 	case restarted:
 		return true
-	case c.Trigger == Rebalance:
+	case c.Trigger == trigger.Rebalance:
 		return now.After(c.At.Add(restoreAfter))
 	default:
-		return !c.Deadline.IsZero() && now.After(c.Deadline.Add(eventAfterlife))
+		return !c.Deadline.IsZero() && now.After(c.Deadline.Add(timing.EventAfterlife))
 	}
 }
 

@@ -1,4 +1,5 @@
-package drain
+// Package eviction decides whether a pod may go now, and how. It does no I/O and reads no clock.
+package eviction
 
 import (
 	"cmp"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // Verdict answers "may this pod go now?".
@@ -67,7 +70,7 @@ const (
 	// A controller whose pods keep landing on the cordoned node gets this many more evictions.
 	maxComebacks = 2
 	// With this many such controllers, no late pod is evicted any more.
-	maxComingBack = 20
+	MaxComingBack = 20
 	// clockSlack covers whole-second creation times and the skew between Lambda and the API server.
 	clockSlack = 2 * time.Second
 )
@@ -127,7 +130,7 @@ func (r Rules) settled(pod Pod) (Decision, bool) {
 		return r.terminating(pod), true
 	case r.ByTaint && pod.ToleratesTaint:
 		return because(Stay, "tolerates the taint")
-	case pod.isDaemon() && r.ComebackKey(pod) != "":
+	case pod.IsDaemon() && r.ComebackKey(pod) != "":
 		return because(Stay, "is its DaemonSet's replacement for an evicted pod")
 	case r.keepsComingBack(pod):
 		return because(GivenUp, "keeps being put back on the node by "+cmp.Or(strings.TrimSpace(pod.OwnerKind+" "+pod.OwnerName), "someone"))
@@ -151,7 +154,7 @@ func (r Rules) terminating(pod Pod) Decision {
 
 // next decides a pod that has yet to be told to stop.
 func (r Rules) next(pod Pod, first *Pod, budgets []*Budget) Decision {
-	forceAt := ForceAt(r.Deadline, pod.Grace)
+	forceAt := timing.ForceAt(r.Deadline, pod.Grace)
 	due := r.NoNotice || !forceAt.IsZero() && !r.Now.Before(forceAt)
 	decision := Decision{Pod: pod, Urgent: due || r.Force, ReviewAt: forceAt}
 	if reason := r.notYet(pod, first); reason != "" && !due {
@@ -159,14 +162,14 @@ func (r Rules) next(pod Pod, first *Pod, budgets []*Budget) Decision {
 		return decision
 	}
 	if hold, until := r.hold(pod); hold.Reason != "" && !decision.Urgent {
-		decision.Verdict, decision.Obstacle, decision.ReviewAt = Blocked, hold, Earliest(forceAt, until)
+		decision.Verdict, decision.Obstacle, decision.ReviewAt = Blocked, hold, timing.Earliest(forceAt, until)
 		return decision
 	}
 	budget, obstacle := budgetAnswer(pod, budgets)
 	if obstacle.Reason == "" {
 		obstacle = r.Refusals[pod.UID]
 	}
-	decision.Obstacle, decision.GraceSeconds = obstacle, GraceWithin(r.Deadline, pod.Grace, r.Now)
+	decision.Obstacle, decision.GraceSeconds = obstacle, timing.GraceWithin(r.Deadline, pod.Grace, r.Now)
 	switch {
 	case obstacle.Reason == "":
 		decision.Verdict, decision.Reason = Evict, "is being evicted"
@@ -187,9 +190,9 @@ func (r Rules) notYet(pod Pod, first *Pod) string {
 	switch {
 	case r.Paused:
 		return "waits for the balancers' lead time"
-	case r.ByTaint && !pod.isDaemon():
+	case r.ByTaint && !pod.IsDaemon():
 		return ""
-	case pod.isDaemon() && !r.LastTier:
+	case pod.IsDaemon() && !r.LastTier:
 		return "goes after the volumes and balancers"
 	case first != nil && first.goesBefore(pod):
 		return "goes after " + first.String()
@@ -205,7 +208,7 @@ func (r Rules) hold(pod Pod) (Obstacle, time.Time) {
 		return Obstacle{"is held by " + key, "let it finish, or remove that mark"}
 	}
 	protection, err := time.ParseDuration(pod.Annotations[karpenterHold])
-	protectedUntil := latest(pod.StartedAt, pod.CreatedAt).Add(protection)
+	protectedUntil := timing.Latest(pod.StartedAt, pod.CreatedAt).Add(protection)
 	switch {
 	case r.ByTaint:
 		return Obstacle{"has not yet left under the taint", "shorten its tolerationSeconds"}, never
@@ -232,12 +235,12 @@ func (r Rules) ComebackKey(pod Pod) string {
 	if r.CordonedAt.IsZero() || !pod.CreatedAt.After(r.CordonedAt.Add(clockSlack)) {
 		return ""
 	}
-	return Plain(fmt.Sprintf("%s/%s/%s", pod.Namespace, pod.OwnerKind, cmp.Or(pod.OwnerName, pod.Name)), 120)
+	return display.Plain(fmt.Sprintf("%s/%s/%s", pod.Namespace, pod.OwnerKind, cmp.Or(pod.OwnerName, pod.Name)), 120)
 }
 
 func (r Rules) keepsComingBack(pod Pod) bool {
 	key := r.ComebackKey(pod)
-	return key != "" && (r.Comebacks[key] >= maxComebacks || len(r.Comebacks) >= maxComingBack)
+	return key != "" && (r.Comebacks[key] >= maxComebacks || len(r.Comebacks) >= MaxComingBack)
 }
 
 // With returns the decisions that have one of the verdicts.
@@ -250,7 +253,7 @@ func (p Plan) ReviewAt(now time.Time) time.Time {
 	var first time.Time
 	for _, decision := range p {
 		if decision.ReviewAt.After(now) {
-			first = Earliest(first, decision.ReviewAt)
+			first = timing.Earliest(first, decision.ReviewAt)
 		}
 	}
 	return first

@@ -1,4 +1,4 @@
-package drain
+package eviction
 
 import (
 	"fmt"

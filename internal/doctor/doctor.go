@@ -1,5 +1,5 @@
-// Package health holds what is asked of the doctor function, and what it answers.
-package health
+// Package doctor holds what is asked of the doctor function, and what it answers.
+package doctor
 
 import "github.com/nodedrainer/node-drainer/internal/config"
 

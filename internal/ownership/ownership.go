@@ -1,4 +1,5 @@
-package drain
+// Package ownership decides whether an instance, a group or a load balancer is ours.
+package ownership
 
 import (
 	"slices"
@@ -6,6 +7,8 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // ClusterTagPrefix, followed by a cluster's name, is the usual key of a cluster tag.
@@ -92,7 +95,7 @@ func runsWorkers(tags map[string]string) bool {
 
 // LeftAlone returns why an event's instance is none of our business, or "". A hook that holds an
 // instance of ours is always our business, if only to release it.
-func (r Request) LeftAlone(settings config.Settings, tags map[string]string, group string, groupTags map[string]string, launchedAt, now time.Time) string {
+func LeftAlone(r trigger.Request, settings config.Settings, tags map[string]string, group string, groupTags map[string]string, launchedAt, now time.Time) string {
 	cluster, tagged := ServedCluster(settings, tags, groupTags)
 	action, _ := r.Action(settings.Events, tags, groupTags)
 	switch {
@@ -102,11 +105,11 @@ func (r Request) LeftAlone(settings config.Settings, tags map[string]string, gro
 		return ""
 	case tags[KarpenterKey] != "":
 		return "Karpenter drains it"
-	case cluster == "" && r.Trigger != Manual && !slices.Contains(settings.Hooks.Groups, group):
+	case cluster == "" && r.Trigger != trigger.Manual && !slices.Contains(settings.Hooks.Groups, group):
 		return "it has no cluster tag"
 	case action == config.ActionIgnore:
 		return "the action for " + string(r.Trigger) + " is ignore"
-	case r.Trigger == StateChange && RecentlyDrained(tags, launchedAt, now):
+	case r.Trigger == trigger.StateChange && marks.RecentlyDrained(tags, launchedAt, now):
 		return "it has just been drained"
 	default:
 		return ""

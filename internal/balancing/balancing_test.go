@@ -1,0 +1,50 @@
+package balancing_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/nodedrainer/node-drainer/internal/fixture"
+
+	"github.com/nodedrainer/node-drainer/internal/balancing"
+)
+
+// ELB allows an account a burst of 40 describe calls, and 10 a second.
+func TestAllDrainsTogetherUseAtMostHalfOfTheAllowance(t *testing.T) {
+	random := rand.New(rand.NewPCG(11, 12))
+	for _, clusters := range []int{1, 2, 3, 7, 14, 20} {
+		var calls []time.Time
+		bookedUntil, now := make([]time.Time, clusters), Start
+		for range 300 {
+			now = now.Add([]time.Duration{0, 0, 50 * time.Millisecond, time.Second, 10 * time.Minute}[random.IntN(5)])
+			for cluster := range clusters {
+				var times []time.Time
+				times, bookedUntil[cluster] = balancing.PaceFor(clusters).Book(bookedUntil[cluster], 1+random.IntN(20), now)
+				if times[0].Before(now) {
+					t.Fatalf("a call is booked for %s, at %s", times[0], now)
+				}
+				calls = append(calls, times...)
+			}
+		}
+		slices.SortFunc(calls, time.Time.Compare)
+		tokens, last := 20.0, Start
+		for _, at := range calls {
+			if tokens, last = min(20, tokens+5*at.Sub(last).Seconds())-1, at; tokens < 0 {
+				t.Fatalf("%d clusters overdraw their half at %s", clusters, at)
+			}
+		}
+	}
+}
+
+func ExampleTargetGroupID() {
+	byARN := balancing.TargetGroupID("arn:aws-cn:elasticloadbalancing:cn-north-1:111122223333:targetgroup/web/0123456789abcdef")
+	byName := balancing.TargetGroupID("web")
+	fmt.Println(byARN, byARN.Complete(), byName.Complete())
+	fmt.Println(byARN.Key() == byName.Key(), byName.Key() == balancing.ClassicID("web").Key())
+	// Output:
+	// targetgroup/web/0123456789abcdef true false
+	// true false
+}

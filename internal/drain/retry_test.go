@@ -1,0 +1,126 @@
+package drain_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	. "github.com/nodedrainer/node-drainer/internal/fixture"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
+)
+
+func failing(name failure.Name) error {
+	return fmt.Errorf("wrapped: %w", failure.New(name, "it broke", "mend it"))
+}
+
+func TestHowLongAnErrorIsOutlasted(t *testing.T) {
+	longRunning := evicting(trigger.Manual, defaults)
+	longRunning.Steps = 1000
+	for name, c := range map[string]struct {
+		d           *drain.Document
+		err         error
+		want        failure.Name
+		least, most time.Duration
+	}{
+		"bad input":            {drain.New(Request(trigger.Manual)), failing(failure.BadInput), failure.BadInput, 0, 0},
+		"401":                  {evicting(trigger.Termination, defaults), failing(failure.RoleNotMapped), failure.RoleNotMapped, 10 * time.Second, 15 * time.Second},
+		"never reached":        {drain.New(Request(trigger.Manual)), failing(failure.ClusterUnreachable), failure.ClusterUnreachable, time.Second, 30 * time.Second},
+		"a restarting server":  {evicting(trigger.Termination, defaults), failing(failure.ClusterUnreachable), failure.ClusterUnreachable, time.Minute, 5 * time.Minute},
+		"an unnamed error":     {evicting(trigger.Termination, defaults), errors.New("500"), failure.ServiceUnavailable, time.Minute, 5 * time.Minute},
+		"spot, never reached":  {drain.New(Request(trigger.Spot)), failing(failure.ClusterUnreachable), failure.ClusterUnreachable, 100 * time.Second, 2 * time.Minute},
+		"403 after many steps": {longRunning, failing(failure.VerbNotGranted), failure.VerbNotGranted, time.Second, 10 * time.Minute},
+	} {
+		d, now := c.d, Start
+		for ; now.Sub(Start) <= c.most; now = now.Add(time.Duration(d.WaitSeconds) * time.Second) {
+			d.Stumble(d.Next, c.err, now)
+			if d.Route(now); d.Failure != nil {
+				break
+			}
+			if d.WaitSeconds < 1 || d.Request.Involuntary() && d.WaitSeconds > 5 {
+				t.Fatalf("%s: tries again after %d s", name, d.WaitSeconds)
+			}
+		}
+		if d.Next != drain.NeedsAttention || d.Failure.Name != c.want || now.Sub(Start) < c.least {
+			t.Errorf("%s: after %s, next is %s, with the failure %v", name, now.Sub(Start), d.Next, d.Failure)
+		}
+	}
+}
+
+func TestAnOutageDoesNotUseUpThePatienceWithRefusals(t *testing.T) {
+	d := evicting(trigger.Termination, defaults)
+	d.Stumble(drain.EvictBatch, failing(failure.ClusterUnreachable), Start)
+	d.Stumble(drain.EvictBatch, failing(failure.VerbNotGranted), After(30))
+	d.Stumble(drain.EvictBatch, failing(failure.VerbNotGranted), After(39))
+	if d.Failure != nil {
+		t.Fatalf("the refusals of an API server that has just restarted failed the drain: %s", d.Summary)
+	}
+	if d.Stumble(drain.EvictBatch, failing(failure.VerbNotGranted), After(40)); d.Failure == nil {
+		t.Error("a refusal that lasts is retried without end")
+	}
+}
+
+func TestSuccessRenewsPatience(t *testing.T) {
+	d := evicting(trigger.Termination, defaults)
+	for second := range 600 {
+		d.Stumble(drain.EvictBatch, errors.New("500"), After(second))
+		d.Succeed(drain.EvictBatch)
+	}
+	if d.Failure != nil || d.Trouble != nil {
+		t.Errorf("got %s", d.Summary)
+	}
+}
+
+func TestAnotherLookAtTheInstanceDoesNotRenewPatience(t *testing.T) {
+	d := evicting(trigger.Termination, defaults)
+	for second := 0; second < 600 && d.Failure == nil; second += 10 {
+		d.LookAgain("the node is not Ready")
+		d.Succeed(drain.EvictBatch)
+		d.Resolved = true
+		d.Succeed(drain.ResolveNode)
+		d.Stumble(drain.EvictBatch, errors.New("500"), After(second))
+	}
+	if d.Failure == nil {
+		t.Errorf("ten minutes later: %s", d.Summary)
+	}
+}
+
+func TestBalancerTroubleDoesNotDelayASpotEviction(t *testing.T) {
+	d := cordoned(trigger.Spot)
+	look(d, defaults, Start, Pod("a"))
+	wantNext(t, d, drain.Deregister)
+	d.Stumble(drain.Deregister, failing(failure.IAMPermissionMissing), Start)
+	d.Stumble(drain.Deregister, failing(failure.IAMPermissionMissing), After(30))
+	d.Route(After(30))
+	wantNext(t, d, drain.EvictBatch)
+}
+
+func TestACauseSaysWhatTheFixAndWhenTheInstanceGoes(t *testing.T) {
+	shortHook := cordoned(trigger.Termination)
+	shortHook.Hold(30*time.Second, Start)
+	for want, d := range map[string]*drain.Document{
+		"held until 2027-02-03T10:15:00Z":     cordoned(trigger.Termination),
+		"until 2027-02-03T10:15:00Z":          drain.New(Request(trigger.Termination)),
+		"regardless at 2027-02-03T08:15:30Z":  shortHook,
+		"regardless at 2027-02-03T08:17:00Z":  drain.New(Request(trigger.Spot)),
+		"next sweep, by 2027-02-03T08:17:00Z": cordoned(trigger.Final),
+		"No deadline":                         cordoned(trigger.Manual),
+	} {
+		d.Stop(failure.New(failure.VerbNotGranted, "it broke", "mend it"))
+		if cause := d.Cause(2*time.Hour, Start); !strings.HasPrefix(cause, "it broke. Fix: mend it, then redrive") || !strings.Contains(cause, want) {
+			t.Errorf("got %q, want %q", cause, want)
+		}
+	}
+}
+
+func TestAFunctionThatCrashedGivesANamedFailure(t *testing.T) {
+	d := cordoned(trigger.Termination)
+	d.Caught = &drain.Caught{Error: "Sandbox.Timedout", Cause: strings.Repeat("trace\n", 9000)}
+	cause := d.Cause(time.Hour, Start)
+	if d.Failure.Name != failure.StepFailed || !strings.Contains(cause, "Sandbox.Timedout") || len(cause) > 4096 || strings.Contains(cause, "\n") {
+		t.Errorf("%s: %q", d.Failure.Name, cause)
+	}
+}

@@ -1,0 +1,162 @@
+package eviction_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+	. "github.com/nodedrainer/node-drainer/internal/fixture"
+)
+
+func TestTheVerdictOnOnePod(t *testing.T) {
+	type rule = func(*eviction.Rules)
+	usual := func(*eviction.Rules) {}
+	lastTier := func(r *eviction.Rules) { r.LastTier = true }
+	byTaint := func(r *eviction.Rules) { r.ByTaint = true }
+	finished := func(p *eviction.Pod) { p.Finished = true }
+	late := func(p *eviction.Pod) { p.CreatedAt = Start }
+	notSafe := Annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false")
+	for name, c := range map[string]struct {
+		pod  eviction.Pod
+		rule rule
+		want eviction.Verdict
+	}{
+		"application":                 {Pod("a"), usual, eviction.Evict},
+		"no controller":               {Pod("a", OwnedBy("")), usual, eviction.Evict},
+		"mirror":                      {Pod("a", func(p *eviction.Pod) { p.Mirror = true }), usual, eviction.Stay},
+		"finished":                    {Pod("a", finished), usual, eviction.Stay},
+		"finished by our eviction":    {Pod("a", finished, StoppingSince(After(-1))), usual, eviction.Leaving},
+		"DaemonSet":                   {Pod("a", OwnedBy("DaemonSet")), lastTier, eviction.Stay},
+		"opted-in DaemonSet":          {Pod("a", OptedInDaemon), usual, eviction.Later},
+		"opted-in DaemonSet, at last": {Pod("a", OptedInDaemon), lastTier, eviction.Evict},
+		"its replacement":             {Pod("a", OptedInDaemon, late), lastTier, eviction.Stay},
+		"opted out":                   {Pod("a", Annotated("node-drainer/drain", " Skip ")), usual, eviction.Stay},
+		"opted out, with no notice":   {Pod("a", Annotated("node-drainer/drain", "skip")), func(r *eviction.Rules) { r.NoNotice = true }, eviction.Stay},
+		"Cluster API skip":            {Pod("a", func(p *eviction.Pod) { p.Labels["cluster.x-k8s.io/drain"] = "skip" }), usual, eviction.Stay},
+		"Cluster API wait":            {Pod("a", Annotated("cluster.x-k8s.io/drain", "wait-completed")), usual, eviction.Blocked},
+		"our wait":                    {Pod("a", Annotated("node-drainer/drain", "wait")), usual, eviction.Blocked},
+		"do-not-disrupt":              {Pod("a", Held), usual, eviction.Blocked},
+		"do-not-disrupt for 2h":       {Pod("a", Annotated("karpenter.sh/do-not-disrupt", "2h")), usual, eviction.Blocked},
+		"do-not-disrupt, run out":     {Pod("a", Annotated("karpenter.sh/do-not-disrupt", "30m")), usual, eviction.Evict},
+		"a hold under force":          {Pod("a", Held), func(r *eviction.Rules) { r.Force = true }, eviction.Evict},
+		"a hold at the deadline":      {Pod("a", Held), func(r *eviction.Rules) { r.Deadline = After(30) }, eviction.Evict},
+		"not safe to evict":           {Pod("a", notSafe), usual, eviction.Evict},
+		"not safe to evict, honoured": {Pod("a", notSafe), func(r *eviction.Rules) { r.HonorSafeToEvict = true }, eviction.Blocked},
+		"Job":                         {Pod("a", OwnedBy("Job")), usual, eviction.Evict},
+		"Job, waited for":             {Pod("a", OwnedBy("Job")), func(r *eviction.Rules) { r.WaitForJobs = true }, eviction.Blocked},
+		"Job, past the timeout":       {Pod("a", OwnedBy("Job")), func(r *eviction.Rules) { r.WaitForJobs, r.TimeoutAt = true, Start }, eviction.Evict},
+		"in the lead time":            {Pod("a"), func(r *eviction.Rules) { r.Paused = true }, eviction.Later},
+		"lead time at the deadline":   {Pod("a"), func(r *eviction.Rules) { r.Paused, r.Deadline = true, After(30) }, eviction.Evict},
+		"refused":                     {Pod("a"), func(r *eviction.Rules) { r.Refusals = map[string]eviction.Obstacle{"a": {Reason: "is refused"}} }, eviction.Blocked},
+		"in a long grace":             {Pod("a", Grace(9*time.Hour), StoppingSince(After(-8*3600))), usual, eviction.Leaving},
+		"stuck past its grace":        {Pod("a", StoppingSince(After(-100))), usual, eviction.GivenUp},
+		"unreachable kubelet":         {Pod("a", Grace(time.Hour), StoppingSince(After(-100))), func(r *eviction.Rules) { r.Unreachable = true }, eviction.GivenUp},
+		"terminated machine":          {Pod("a", Held), func(r *eviction.Rules) { r.MachineOff = true }, eviction.Delete},
+		"arrived after the cordon":    {Pod("a", late), usual, eviction.Evict},
+		"keeps arriving":              {Pod("a", late), func(r *eviction.Rules) { r.Comebacks = map[string]int{"shop/ReplicaSet/web": 5} }, eviction.GivenUp},
+		"under the taint":             {Pod("a"), byTaint, eviction.Blocked},
+		"tolerates the taint":         {Pod("a", func(p *eviction.Pod) { p.ToleratesTaint = true }), byTaint, eviction.Stay},
+	} {
+		rules := Voluntary()
+		c.rule(&rules)
+		if got := eviction.Decide([]eviction.Pod{c.pod}, nil, rules)[0]; got.Verdict != c.want {
+			t.Errorf("%s: got %s (%s), want %s", name, got.Verdict, got, c.want)
+		}
+	}
+}
+
+func TestEachTierWaitsForTheOneBeforeToExit(t *testing.T) {
+	order := func(n string) Trait { return Annotated("node-drainer/order", n) }
+	for want, pods := range map[string][]eviction.Pod{
+		"app:evict dns:later csi:later":  {Pod("csi", OptedInDaemon, order("-5")), Pod("dns", Critical), Pod("app")},
+		"app:leaving dns:later":          {Pod("dns", Critical), Pod("app", StoppingSince(Start))},
+		"app:given-up dns:evict":         {Pod("dns", Critical), Pod("app", StoppingSince(After(-600)))},
+		"logs:stay dns:evict":            {Pod("dns", Critical), Pod("logs", Annotated("node-drainer/drain", "skip"))},
+		"a:blocked b:evict":              {Pod("a", Held), Pod("b")},
+		"dns:evict app:later last:later": {Pod("last", order("2")), Pod("app"), Pod("dns", Critical, order("-1"))},
+		"a:evict typo:evict":             {Pod("a"), Pod("typo", order("first"))},
+	} {
+		if got := Verdicts(eviction.Decide(pods, nil, Voluntary())); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestBudgetsAreForeseenAsTheAPIServerAppliesThem(t *testing.T) {
+	with := func(allowed int, change func(*eviction.Budget)) []eviction.Budget {
+		b := Budget(allowed)
+		change(&b)
+		return []eviction.Budget{b}
+	}
+	full, sick := []eviction.Budget{Budget(0)}, with(0, func(b *eviction.Budget) { b.Healthy, b.Desired = 8, 9 })
+	for name, c := range map[string]struct {
+		pod     eviction.Pod
+		budgets []eviction.Budget
+		blocker string // "" if the pod is evicted
+	}{
+		"room":              {Pod("a"), []eviction.Budget{Budget(1)}, ""},
+		"never any room":    {Pod("a"), full, "add a replica"},
+		"others unhealthy":  {Pod("a"), sick, "shop/a is blocked by budget shop/db, 0 disruptions allowed: 8 of its 10"},
+		"another namespace": {Pod("a"), with(0, func(b *eviction.Budget) { b.Namespace = "lab" }), ""},
+		"not selected":      {Pod("a"), with(0, func(b *eviction.Budget) { b.Selects = func(map[string]string) bool { return false } }), ""},
+		"pending":           {Pod("a", Unready, func(p *eviction.Pod) { p.Pending = true }), sick, ""},
+		"unready, met":      {Pod("a", Unready), full, ""},
+		"unready, unmet":    {Pod("a", Unready), sick, "AlwaysAllow"},
+		"crash-looping":     {Pod("a", Unready, func(p *eviction.Pod) { p.CrashLooping = true }), sick, "crash-looping"},
+		"always allowed":    {Pod("a", Unready), with(0, func(b *eviction.Budget) { b.Healthy, b.LetsUnhealthyGo = 1, true }), ""},
+		"stale":             {Pod("a"), with(1, func(b *eviction.Budget) { b.Stale = true }), "out of date"},
+		"broken":            {Pod("a"), with(0, func(b *eviction.Budget) { b.Broken = "no scale subresource" }), "no scale subresource"},
+		"two budgets":       {Pod("a"), []eviction.Budget{Budget(5), Budget(5)}, "2 budgets"},
+	} {
+		got := eviction.Decide([]eviction.Pod{c.pod}, c.budgets, Voluntary())[0]
+		want := eviction.Blocked
+		if c.blocker == "" {
+			want = eviction.Evict
+		}
+		if got.Verdict != want || !strings.Contains(got.String()+": "+got.Help, c.blocker) {
+			t.Errorf("%s: got %s (%s: %s), want %s (%s)", name, got.Verdict, got, got.Help, want, c.blocker)
+		}
+	}
+}
+
+func randomPods(random *rand.Rand) []eviction.Pod {
+	traits := []Trait{Critical, Held, OptedInDaemon, OwnedBy("Job"), Annotated("node-drainer/order", "7"), OwnedBy("StatefulSet")}
+	pods := make([]eviction.Pod, 1+random.IntN(8))
+	for i := range pods {
+		pods[i] = Pod(fmt.Sprint("p", i), traits[random.IntN(len(traits))], Grace(time.Duration(random.IntN(200))*time.Second))
+	}
+	return pods
+}
+
+func TestNoBudgetIsOverspentOrOverriddenWhileThereIsTime(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 2000 {
+		rules, room := Voluntary(), random.IntN(4)
+		rules.Now, rules.LastTier = After(random.IntN(7200)), random.IntN(2) == 0
+		if random.IntN(2) == 0 {
+			rules.Deadline = rules.Now.Add(4 * time.Minute)
+		}
+		plan := eviction.Decide(randomPods(random), []eviction.Budget{Budget(room)}, rules)
+		if len(plan.With(eviction.Evict)) > room || len(plan.With(eviction.Delete)) > 0 {
+			t.Fatalf("room for %d: %s", room, Verdicts(plan))
+		}
+	}
+}
+
+func TestOrderHoldsAndBudgetsYieldToTheDeadline(t *testing.T) {
+	const margin = 15 * time.Second
+	random := rand.New(rand.NewPCG(7, 8))
+	for range 2000 {
+		rules := Voluntary()
+		rules.Deadline, rules.Paused, rules.WaitForJobs = After(random.IntN(260)-20), random.IntN(2) == 0, true
+		for _, got := range eviction.Decide(randomPods(random), []eviction.Budget{Budget(0)}, rules) {
+			lastChance, going := rules.Deadline.Add(-got.Pod.Grace), got.Verdict == eviction.Delete
+			if going && lastChance.Sub(Start) > margin || !going && (!got.ReviewAt.After(Start) || got.ReviewAt.After(lastChance)) {
+				t.Fatalf("grace %s, deadline in %s: %s, to be reviewed at %s", got.Pod.Grace, rules.Deadline.Sub(Start), got.Verdict, got.ReviewAt)
+			}
+		}
+	}
+}

@@ -1,0 +1,52 @@
+// Package failure says what went wrong, and what a person should do about it.
+package failure
+
+import (
+	"errors"
+
+	"github.com/nodedrainer/node-drainer/internal/display"
+)
+
+// Name is the stable name under which an execution fails.
+type Name string
+
+// The error names. Each has an entry in docs/troubleshooting.md.
+const (
+	BadInput             Name = "BadInput"
+	RoleNotMapped        Name = "RoleNotMapped"
+	VerbNotGranted       Name = "VerbNotGranted"
+	ClusterUnreachable   Name = "ClusterUnreachable"
+	ClusterMisconfigured Name = "ClusterMisconfigured"
+	IAMPermissionMissing Name = "IAMPermissionMissing"
+	DrainBlocked         Name = "DrainBlocked"
+	ServiceUnavailable   Name = "ServiceUnavailable"
+	StepFailed           Name = "StepFailed"
+)
+
+// Names lists every name.
+var Names = []Name{
+	BadInput, RoleNotMapped, VerbNotGranted, ClusterUnreachable, ClusterMisconfigured,
+	IAMPermissionMissing, DrainBlocked, ServiceUnavailable, StepFailed,
+}
+
+// Failure is an error with a name and a way out.
+type Failure struct {
+	Name Name   `json:"name"`
+	What string `json:"what"`
+	Fix  string `json:"fix"`
+}
+
+// New builds a Failure.
+func New(name Name, what, fix string) *Failure {
+	return &Failure{Name: name, What: display.Plain(what, 1200), Fix: display.Plain(fix, 800)}
+}
+
+func (f *Failure) Error() string { return f.What + ": " + f.Fix }
+
+// Of returns the Failure in err. An error that nobody named is taken for a passing fault.
+func Of(err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
+	}
+	return New(ServiceUnavailable, err.Error(), "check the health of the cluster and of AWS")
+}
