@@ -47,3 +47,6 @@ func Grants() ([]Grant, error) {
 		}
 	}
 }
+
+// ApplyAdvice is the fix for a verb that a cluster does not grant.
+const ApplyAdvice = "run `drainctl rbac | kubectl apply -f -`, and check that our identity is in the group node-drainer"

@@ -1,6 +1,9 @@
 package infra
 
 import (
+	"encoding/json"
+	"fmt"
+
 	"github.com/aws/aws-cdk-go/awscdk/v2"
 	"github.com/aws/jsii-runtime-go"
 
@@ -66,4 +69,20 @@ func addParameters(stack awscdk.Stack, version string) parameters {
 	awscdk.NewCfnRule(stack, new("Network"), &awscdk.CfnRuleProps{RuleCondition: either}).
 		AddAssertion(both, new("Subnets and SecurityGroup go together: set both"))
 	return p
+}
+
+// fillIn returns the settings with the parameters in their places. Most of these settings are not
+// text in Go, so they can hold a token only as JSON values.
+func (p parameters) fillIn(stack awscdk.Stack, settingsJSON string) (string, error) {
+	type object = map[string]any
+	var settings object
+	if err := json.Unmarshal([]byte(settingsJSON), &settings); err != nil {
+		return "", fmt.Errorf("read the settings back: %w", err)
+	}
+	settings["clusters"] = []any{object{"name": p.cluster, "access": p.access}}
+	drain, hooks := settings["drain"].(object), settings["hooks"].(object)
+	drain["timeout"], drain["onTimeout"] = p.timeout, p.onTimeout
+	// The CDK writes a number's token without quotes, which is what true and false need.
+	hooks["managedNodeGroups"] = awscdk.Token_AsNumber(awscdk.Token_AsAny(p.managedNodeGroups))
+	return *stack.ToJsonString(settings, nil), nil
 }

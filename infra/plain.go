@@ -1,9 +1,6 @@
 package infra
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/aws/aws-cdk-go/awscdk/v2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awss3"
@@ -23,18 +20,13 @@ func NewPlainStack(scope constructs.Construct, version string) (awscdk.Stack, er
 	props := &NodeDrainerProps{Settings: DefaultSettings()}
 	// As aws-auth, the cluster gets no access entry. One is added below, under a condition.
 	props.Settings.Clusters = []Cluster{{Name: p.cluster, Access: config.AWSAuth}}
-	props.Settings.Hooks.ManagedNodeGroups = true // so that the key is written
 	d, err := configure(stack, "Drainer", props)
 	if err != nil {
 		return nil, err
 	}
-	// These settings are not text in Go, so they cannot hold a token until they are JSON.
-	d.settingsJSON = strings.NewReplacer(
-		member("access", config.AWSAuth), member("access", p.access),
-		`"drain":{`+member("timeout", d.settings.Drain.Timeout), `"drain":{`+member("timeout", p.timeout),
-		member("onTimeout", d.settings.Drain.OnTimeout), member("onTimeout", p.onTimeout),
-		`"managedNodeGroups":true`, `"managedNodeGroups":`+p.managedNodeGroups,
-	).Replace(d.settingsJSON)
+	if d.settingsJSON, err = p.fillIn(stack, d.settingsJSON); err != nil {
+		return nil, err
+	}
 	bucket := awss3.Bucket_FromBucketName(stack, new("Code"), &p.bucket)
 	d.source = source{version, func(function string) awslambda.Code {
 		// With the version in the key, a newer template always brings its own code.
@@ -51,8 +43,6 @@ func NewPlainStack(scope constructs.Construct, version string) (awscdk.Stack, er
 	}
 	return stack, nil
 }
-
-func member(key string, value any) string { return fmt.Sprintf(`"%s":"%s"`, key, value) }
 
 // addOptionalAccess adds the access entry and the network, each under its condition.
 func (d *NodeDrainer) addOptionalAccess(p parameters) {

@@ -3,16 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nodedrainer/node-drainer/cmd/drainctl/timeline"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
@@ -113,24 +112,21 @@ func (s *stack) find(ctx context.Context, reference string, preferred func(overv
 
 // overviews reads the end of each execution's history, a few at a time.
 func (s *stack) overviews(ctx context.Context, executions []cloud.Execution) ([]overview, error) {
-	overviews, errs := make([]overview, len(executions)), make([]error, len(executions))
-	slots := make(chan struct{}, 4)
-	var readers sync.WaitGroup
+	overviews := make([]overview, len(executions))
+	readers, ctx := errgroup.WithContext(ctx)
+	readers.SetLimit(4)
 	for i, execution := range executions {
-		slots <- struct{}{}
-		readers.Go(func() {
-			defer func() { <-slots }()
+		readers.Go(func() error {
+			events, err := s.history(ctx, execution.ARN, 20, func(event types.HistoryEvent) bool { return timeline.DocumentIn(event) != nil })
 			var story timeline.Timeline
-			var events []types.HistoryEvent
-			events, errs[i] = s.history(ctx, execution.ARN, 20, func(event types.HistoryEvent) bool { return timeline.DocumentIn(event) != nil })
 			for _, event := range events {
 				story.Add(event)
 			}
 			overviews[i] = overviewOf(execution, &story)
+			return err
 		})
 	}
-	readers.Wait()
-	return overviews, errors.Join(errs...)
+	return overviews, readers.Wait()
 }
 
 // history returns the end of a history, oldest first, from the latest event that is far enough back.

@@ -7,10 +7,10 @@ import (
 	"io"
 	"math"
 	"strings"
+	"text/tabwriter"
 	"time"
 	"unicode"
 	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
@@ -70,18 +70,18 @@ func (p *printer) line(format string, args ...any) {
 }
 
 func (p *printer) table(indent string, rows [][]string) {
-	widths := map[int]int{}
+	var aligned strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		for column, cell := range row {
-			widths[column] = max(widths[column], utf8.RuneCountInString(cell))
+		for _, cell := range row {
+			// A tab or a line break in a cell would shift the columns.
+			_, _ = io.WriteString(columns, display.Plain(cell, math.MaxInt)+"\t")
 		}
+		_, _ = io.WriteString(columns, "\n")
 	}
-	for _, row := range rows {
-		var text strings.Builder
-		for column, cell := range row {
-			fmt.Fprintf(&text, "%-*s  ", widths[column], cell)
-		}
-		p.line("%s%s", indent, text.String())
+	_ = columns.Flush() // A strings.Builder never fails.
+	for line := range strings.Lines(aligned.String()) {
+		p.line("%s%s", indent, line)
 	}
 }
 

@@ -78,7 +78,7 @@ func checkCluster(ctx context.Context, clusters *signin.Clusters, name string, g
 	verbs := doctor.Check{Subject: subject, Finding: fmt.Sprintf("grants all %d verbs", len(grants))}
 	if len(missing) > 0 {
 		verbs.Finding = fmt.Sprintf("%s: does not grant %s", failure.VerbNotGranted, strings.Join(missing, ", "))
-		verbs.Fix = "run `drainctl rbac | kubectl apply -f -`, and check that our identity is in the group node-drainer"
+		verbs.Fix = deploy.ApplyAdvice
 	}
 	return []doctor.Check{{Subject: subject, Finding: "is reachable, and sign-in works"}, verbs}, name
 }

@@ -148,8 +148,7 @@ func (c *Client) explain(err error) error {
 	case apierrors.IsUnauthorized(err) && !byWebhook(err):
 		return failure.New(failure.RoleNotMapped, "cluster "+c.cluster+" refused our identity (401)", c.signInFix)
 	case byRBAC(err):
-		return failure.New(failure.VerbNotGranted, "cluster "+c.cluster+" refused a request (403): "+err.Error(),
-			"run `drainctl rbac | kubectl apply -f -`, and check that our identity is in the group node-drainer")
+		return failure.New(failure.VerbNotGranted, "cluster "+c.cluster+" refused a request (403): "+err.Error(), deploy.ApplyAdvice)
 	case answered:
 		return fmt.Errorf("cluster %s: %w", c.cluster, err)
 	case wrongCA:

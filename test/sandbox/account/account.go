@@ -16,6 +16,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/nodedrainer/node-drainer/test/sandbox/outbox"
 )
 
 // Where every Account claims to be.
@@ -48,8 +50,8 @@ type Options struct {
 type Account struct {
 	options Options
 	done    chan struct{}
-	events  outbox[[]byte]
-	changes outbox[Instance]
+	events  outbox.Outbox[[]byte]
+	changes outbox.Outbox[Instance]
 
 	mu      sync.Mutex
 	closed  bool
@@ -88,8 +90,8 @@ func New(options Options) *Account {
 	a := &Account{
 		options: options,
 		done:    make(chan struct{}),
-		events:  outbox[[]byte]{receiver: options.OnEvent},
-		changes: outbox[Instance]{receiver: options.OnInstanceState},
+		events:  outbox.Outbox[[]byte]{Receiver: options.OnEvent},
+		changes: outbox.Outbox[Instance]{Receiver: options.OnInstanceState},
 		timers:  map[*time.Timer]bool{},
 		mounts:  map[string]http.Handler{},
 		buckets: map[string]*bucket{
@@ -127,8 +129,8 @@ func (a *Account) Close() {
 	for timer := range a.timers {
 		timer.Stop()
 	}
-	a.events.close()
-	a.changes.close()
+	a.events.Close()
+	a.changes.Close()
 }
 
 // lock takes the account's lock and returns its release, for use as `defer a.lock()()`.

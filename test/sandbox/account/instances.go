@@ -240,7 +240,7 @@ func (a *Account) transition(i *instance, through, to string, then func()) {
 func (a *Account) setState(i *instance, state string) {
 	i.State = state
 	i.transitions++
-	a.changes.post(i.snapshot())
+	a.changes.Post(i.snapshot())
 	a.emit("aws.ec2", "EC2 Instance State-change Notification", time.Now(), []string{i.arn()},
 		wire.Object{"instance-id": i.ID, "state": state})
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/nodedrainer/node-drainer/test/sandbox/outbox"
 )
 
 // ChangeKind says what a Change is about.
@@ -33,15 +35,11 @@ type Change struct {
 }
 
 // subscriber has its own queue, so that a slow one holds up no execution.
-type subscriber struct {
-	receive    func(Change)
-	queue      []Change
-	delivering bool
-}
+type subscriber = outbox.Outbox[Change]
 
 // Subscribe calls receive with every later change, in order and under no lock, until cancel is called.
 func (s *Service) Subscribe(receive func(Change)) (cancel func()) {
-	sub := &subscriber{receive: receive}
+	sub := &subscriber{Receiver: receive}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.subscribers = append(s.subscribers, sub)
@@ -49,7 +47,7 @@ func (s *Service) Subscribe(receive func(Change)) (cancel func()) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.subscribers = slices.DeleteFunc(s.subscribers, func(other *subscriber) bool { return other == sub })
-		sub.queue = nil
+		sub.Close()
 	}
 }
 
@@ -58,25 +56,8 @@ func (s *Service) announce(e *execution, kind ChangeKind, visit Visit) {
 	change := Change{Kind: kind, Execution: e.Execution, State: visit}
 	change.Execution.States, change.Execution.History = nil, nil
 	for _, sub := range s.subscribers {
-		sub.queue = append(sub.queue, change)
-		if !sub.delivering {
-			sub.delivering = true
-			go s.deliver(sub)
-		}
+		sub.Post(change)
 	}
-}
-
-func (s *Service) deliver(sub *subscriber) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for len(sub.queue) > 0 {
-		change := sub.queue[0]
-		sub.queue = sub.queue[1:]
-		s.mu.Unlock()
-		sub.receive(change)
-		s.mu.Lock()
-	}
-	sub.delivering = false
 }
 
 // announceStatus tells the subscribers and EventBridge. The caller holds the lock.
