@@ -11,14 +11,13 @@ import (
 	"github.com/aws/jsii-runtime-go"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/hooks"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 )
 
 // function is one folder under functions/, with all that it may call.
 type function struct {
 	name, purpose string
-	step          drain.Step
 	// signsIn says that it talks to clusters: it runs in the VPC, and gets the grants of sign-in.
 	signsIn bool
 	timeout time.Duration
@@ -27,14 +26,38 @@ type function struct {
 
 const stepTimeout = 30 * time.Second
 
+// stageGrants holds what each stage calls, besides signing in and keeping the hook alive.
+func (d *NodeDrainer) stageGrants() map[stage.Name][]grant {
+	instance := describe("ec2:DescribeInstances")
+	registrations := describe("elasticloadbalancing:DescribeTargetHealth", "elasticloadbalancing:DescribeInstanceHealth")
+	search := slices.Concat(registrations, describe("autoscaling:DescribeAutoScalingGroups", "elasticloadbalancing:DescribeTargetGroups",
+		"elasticloadbalancing:DescribeLoadBalancers", "elasticloadbalancing:DescribeTags"))
+	// A step that changes something asks first whether its execution was stopped.
+	status := d.onExecutions("states:DescribeExecution")
+	leave := slices.Concat(status, d.onBalancers("DeregisterTargets", "DeregisterInstancesFromLoadBalancer"))
+	return map[stage.Name][]grant{
+		stage.ResolveNode: slices.Concat(d.onGroups("RecordLifecycleActionHeartbeat"), instanceAndGroup, survival,
+			describe("autoscaling:DescribeLifecycleHooks"), when(d.settings.DiscoverClusters, describe("eks:ListClusters"))),
+		stage.TakeTurn:   instance,
+		stage.Deregister: slices.Concat(instance, search, leave),
+		stage.EvictBatch: slices.Concat(instance, status, describe("ec2:DescribeInstanceStatus")),
+		stage.CheckPods:  instance,
+		// It searches only for the first graph, on which it runs Verify too.
+		stage.CheckELB: slices.Concat(search, leave, describe("elasticloadbalancing:DescribeTargetGroupAttributes")),
+		stage.Verify:   search,
+		stage.Complete: slices.Concat(d.onGroups("CompleteLifecycleAction"), d.onDrainedTag("ec2:CreateTags")),
+	}
+}
+
+var (
+	instanceAndGroup = describe("ec2:DescribeInstances", "autoscaling:DescribeAutoScalingGroups")
+	survival         = describe("ec2:DescribeInstanceStatus", "autoscaling:DescribeAutoScalingInstances")
+)
+
 func (d *NodeDrainer) functionTable() []function {
 	heartbeat := d.onGroups("RecordLifecycleActionHeartbeat")
 	complete := d.onGroups("CompleteLifecycleAction")
-	instanceAndGroup := describe("ec2:DescribeInstances", "autoscaling:DescribeAutoScalingGroups")
 	groupsAndHooks := describe("autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeLifecycleHooks", "autoscaling:DescribeWarmPool")
-	survival := describe("ec2:DescribeInstanceStatus", "autoscaling:DescribeAutoScalingInstances")
-	holding := describe("elasticloadbalancing:DescribeTargetHealth", "elasticloadbalancing:DescribeInstanceHealth")
-	leave := d.onBalancers("DeregisterTargets", "DeregisterInstancesFromLoadBalancer")
 	listClusters := when(d.settings.DiscoverClusters, describe("eks:ListClusters"))
 	install := slices.Concat(
 		when(len(hooks.Wanted(config.Deployment{Settings: d.settings})) > 0, d.onGroups("PutLifecycleHook")),
@@ -44,20 +67,7 @@ func (d *NodeDrainer) functionTable() []function {
 		{name: "dispatch", purpose: "Starts one execution for each instance that an event names", timeout: time.Minute, grants: slices.Concat(
 			instanceAndGroup, on(d.stateMachineARN(), "states:StartExecution"),
 			when(d.settings.Launch.Enabled, on(config.LaunchName(d.stateMachineARN()), "states:StartExecution")))},
-		{name: "resolve", purpose: "Finds the instance's cluster and Node", step: drain.ResolveNode, signsIn: true, grants: slices.Concat(
-			heartbeat, instanceAndGroup, survival, describe("autoscaling:DescribeLifecycleHooks"), listClusters)},
-		{name: "cordon", purpose: "Cordons the Node", step: drain.Cordon, signsIn: true, grants: heartbeat},
-		{name: "deregister", purpose: "Takes the node out of its load balancers", step: drain.Deregister, signsIn: true, grants: slices.Concat(
-			heartbeat, holding, leave, describe("autoscaling:DescribeAutoScalingGroups", "elasticloadbalancing:DescribeTargetGroups",
-				"elasticloadbalancing:DescribeLoadBalancers", "elasticloadbalancing:DescribeTags"))},
-		{name: "evict", purpose: "Evicts the pods that may go", step: drain.EvictBatch, signsIn: true, grants: heartbeat},
-		{name: "checkpods", purpose: "Checks that the evicted pods are gone", step: drain.CheckPods, signsIn: true, grants: heartbeat},
-		{name: "checkvolumes", purpose: "Checks that their volumes are detached", step: drain.CheckVolumes, signsIn: true, grants: heartbeat},
-		{name: "checkelb", purpose: "Checks that the load balancers have let go", step: drain.CheckELB, signsIn: true, grants: slices.Concat(
-			heartbeat, holding, leave, describe("elasticloadbalancing:DescribeTargetGroupAttributes"))},
-		{name: "deletenode", purpose: "Deletes the Node of a terminated instance", step: drain.DeleteNode, signsIn: true},
-		{name: "complete", purpose: "Releases the instance", step: drain.Complete, grants: slices.Concat(complete, d.onDrainedTag("ec2:CreateTags"))},
-		{name: "attention", purpose: "Fails a drain with its cause, and resumes it on redrive", step: drain.NeedsAttention, grants: slices.Concat(
+		{name: "attention", purpose: "Fails a drain with its cause, and resumes it on redrive", grants: slices.Concat(
 			heartbeat, d.onExecutions("states:DescribeExecution"))},
 		{name: "notify", purpose: "Tells of failed, blocked and forced drains", timeout: 10 * time.Second, grants: slices.Concat(
 			on(*d.Topic.TopicArn(), "sns:Publish"), d.onSecret(d.settings.Notify.WebhookSecret))},
@@ -72,6 +82,12 @@ func (d *NodeDrainer) functionTable() []function {
 			on(d.stateMachineARN(), "states:ListExecutions"), d.onExecutions("states:StopExecution"))},
 		{name: "doctor", purpose: "Checks clusters and groups from where the drains run", signsIn: true, grants: slices.Concat(
 			instanceAndGroup, describe("autoscaling:DescribeLifecycleHooks", "elasticloadbalancing:DescribeTargetGroups"), listClusters)},
+	}
+	grants := d.stageGrants()
+	for _, s := range stage.Drain {
+		table = append(table, function{
+			name: s.Function, purpose: s.Comment, signsIn: s.SignsIn, grants: slices.Concat(when(s.Heartbeats, heartbeat), grants[s.Name]),
+		})
 	}
 	if d.settings.Launch.Enabled {
 		table = append(table,

@@ -1,12 +1,10 @@
 package infra
 
 import (
-	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 	sfn "github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctions"
 	"github.com/aws/constructs-go/constructs/v10"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/statemachine"
 )
 
@@ -24,16 +22,12 @@ func (d *NodeDrainer) addStateMachines() []constructs.IDependable {
 		return machine
 	}
 
-	steps := map[drain.Step]awslambda.IFunction{}
-	for _, f := range d.functionTable() {
-		steps[f.step] = d.functions[f.name]
-	}
 	scope := constructs.NewConstruct(d.Construct, new("Drain"))
-	d.StateMachine = add(scope, d.name, statemachine.Drain(scope, steps, d.functions["notify"]))
+	d.StateMachine = add(scope, d.name, statemachine.Drain(scope, d.functions))
 	if !d.settings.Launch.Enabled {
 		return []constructs.IDependable{d.StateMachine}
 	}
 	scope = constructs.NewConstruct(d.Construct, new("Launch"))
-	launch := add(scope, config.LaunchName(d.name), statemachine.Launch(scope, d.functions["launchcheck"], d.functions["launchcomplete"]))
+	launch := add(scope, config.LaunchName(d.name), statemachine.Launch(scope, d.functions))
 	return []constructs.IDependable{d.StateMachine, launch}
 }

@@ -1,65 +1,89 @@
-// Package statemachine holds the graphs: states, choices, retries and catches. What a step does,
-// and which step is next, is decided by the functions.
+// Package statemachine builds the two graphs: states, choices, retries and catches. The drain's shape
+// is the list in internal/stage, and what a step does is its function's business.
 package statemachine
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 	sfn "github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctions"
 	"github.com/aws/constructs-go/constructs/v10"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 )
 
-// Steps are the Tasks that NextStep chooses from.
-var Steps = []drain.Step{
-	drain.ResolveNode, drain.Cordon, drain.Deregister, drain.EvictBatch, drain.CheckPods,
-	drain.CheckVolumes, drain.CheckELB, drain.DeleteNode, drain.Complete,
-}
+// Functions holds the deployed functions, by their folder under functions/.
+type Functions map[string]awslambda.Function
 
-// Drain returns the first state of a drain. Every step says in the document which is next:
+// Drain returns the first state of a drain. Every stage has the same shape:
 //
-//	a step ─► MustWait ─► (Notify) ─► (Wait) ─► NextStep ─► a step, or Done
-//	   └── a function that keeps failing ──► NeedsAttention ── redrive ─► ResolveNode
-func Drain(scope constructs.Construct, functions map[drain.Step]awslambda.IFunction, notifier awslambda.IFunction) sfn.IChainable {
-	nextStep := sfn.NewChoice(scope, new("NextStep"), nil)
-	wait := waitAsAsked(scope)
-	wait.Next(nextStep)
-
-	notify := task(scope, "Notify", notifier, drainAndExecution(), sfn.JsonPath_DISCARD())
-	notify.AddCatch(wait, &sfn.CatchProps{ResultPath: sfn.JsonPath_DISCARD()})
-	notify.Next(wait)
-
-	mustWait := sfn.NewChoice(scope, new("MustWait"), nil).
-		When(sfn.Condition_IsPresent(new("$.notice")), notify, nil).
-		When(asksToWait(), wait, nil).
-		Otherwise(nextStep)
-
+//	   ┌──────────────── its Wait ◄─┐
+//	   ▼                            │
+//	its Task ───────────────► its Choice ─► an exit, such as back to ResolveNode
+//	   │                            │ yes
+//	   └─ throws ─► NeedsAttention  ▼
+//	                          the next stage
+//
+// The step names the state that it wants in $.next, and a Wait's length in $.waitSeconds.
+func Drain(scope constructs.Construct, functions Functions) sfn.IChainable {
 	// A Task that throws, and not a Fail state, which a redrive would only enter again.
-	needsAttention := task(scope, string(drain.NeedsAttention), functions[drain.NeedsAttention], drainAndExecution(), nil)
+	needsAttention := task(scope, string(stage.NeedsAttention), "Fails the execution with its cause and the fix, and passes when it is redriven.",
+		functions["attention"], payload(stage.NeedsAttention), nil)
 	retryFaults(needsAttention, lambdaFaults...)
 
-	steps := map[drain.Step]sfn.TaskStateBase{}
-	for _, name := range Steps {
-		step := task(scope, string(name), functions[name], drainAndExecution(), nil)
+	states := map[stage.Name]sfn.IChainable{
+		stage.NeedsAttention: needsAttention,
+		stage.Done:           succeed(scope, "The drain has ended, and the output has its receipt."),
+	}
+	choices := map[stage.Name]sfn.Choice{}
+	for _, s := range stage.Drain {
+		step := task(scope, string(s.Name), s.Comment, functions[s.Function], payload(s.Name), nil)
+		neverRetry(step, failure.Names)
 		retryFaults(step, sfn.Errors_ALL())
 		step.AddCatch(needsAttention, &sfn.CatchProps{ResultPath: new("$.error")})
-		step.Next(mustWait)
-		nextStep.When(nextIs(name), step, nil)
-		steps[name] = step
+		states[s.Name], choices[s.Name] = step, choice(scope, s.Question, choiceComment(s))
+		step.Next(choices[s.Name])
+		for _, w := range s.Waits {
+			sleep := wait(scope, string(w.Name), w.Comment)
+			sleep.Next(step)
+			states[w.Name] = sleep
+		}
 	}
-	nextStep.When(nextIs(drain.Done), sfn.NewSucceed(scope, new(string(drain.Done)), nil), nil).Otherwise(needsAttention)
-	needsAttention.Next(steps[drain.ResolveNode])
-	return steps[drain.ResolveNode]
+	for _, n := range stage.Notifications {
+		notify := task(scope, string(n.Name), n.Comment, functions["notify"], payload(n.Name), sfn.JsonPath_DISCARD())
+		notify.AddCatch(states[n.Then], &sfn.CatchProps{ResultPath: sfn.JsonPath_DISCARD()})
+		notify.Next(states[n.Then])
+		states[n.Name] = notify
+	}
+	for _, s := range stage.Drain {
+		for _, branch := range s.Branches() {
+			asked := sfn.Condition_StringEquals(new("$.next"), new(string(branch.To)))
+			choices[s.Name].When(asked, states[branch.To], &sfn.ChoiceTransitionOptions{Comment: &branch.When})
+		}
+		choices[s.Name].Otherwise(states[s.Next()])
+	}
+	first := states[stage.Drain[0].Name]
+	needsAttention.Next(first)
+	return first
 }
 
-func nextIs(step drain.Step) sfn.Condition {
-	return sfn.Condition_StringEquals(new("$.next"), new(string(step)))
+func choiceComment(s stage.Stage) string {
+	var answers []string
+	for _, branch := range s.Branches() {
+		answers = append(answers, fmt.Sprintf("%s for '%s'", branch.To, branch.When))
+	}
+	return fmt.Sprintf("Goes on to %s, unless %s asks for %s.", s.Next(), s.Name, strings.Join(answers, ", or "))
 }
 
-func drainAndExecution() sfn.TaskInput {
+func payload(name stage.Name) sfn.TaskInput {
 	return sfn.TaskInput_FromObject(&map[string]any{
 		"drain.$":        "$",
+		"graph":          stage.GraphVersion,
+		"stage":          string(name),
 		"executionArn.$": "$$.Execution.Id",
+		"startTime.$":    "$$.Execution.StartTime",
 		"redriveCount.$": "$$.Execution.RedriveCount",
 	})
 }

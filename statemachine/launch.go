@@ -1,26 +1,30 @@
 package statemachine
 
 import (
-	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 	sfn "github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctions"
 	"github.com/aws/constructs-go/constructs/v10"
 )
 
 // Launch returns the first state of the launch hook's graph:
 //
-//	CheckNode ─► MustWait ─► Wait ─► CheckNode
-//	    │            └─► CompleteLaunch
-//	    └── any error ──────► CompleteLaunch
-func Launch(scope constructs.Construct, checker, completer awslambda.IFunction) sfn.IChainable {
-	complete := task(scope, "CompleteLaunch", completer, nil, nil)
+//	    ┌──── WaitForReady ◄────┐
+//	    ▼                       │
+//	CheckNode ─────► Ready or timed out? ─► CompleteLaunch ─► Done
+//	    └─ throws ────────────────────────────────┘
+func Launch(scope constructs.Construct, functions Functions) sfn.IChainable {
+	complete := task(scope, "CompleteLaunch", "Lets the instance into service, or abandons one that never became a Ready Node.",
+		functions["launchcomplete"], nil, nil)
 	retryFaults(complete, sfn.Errors_ALL())
+	complete.Next(succeed(scope, "The launch hook no longer holds the instance."))
 
-	check := task(scope, "CheckNode", checker, nil, nil)
+	check := task(scope, "CheckNode", "Checks whether the new instance has become a Ready Node.", functions["launchcheck"], nil, nil)
 	retryFaults(check, sfn.Errors_ALL())
 	check.AddCatch(complete, &sfn.CatchProps{ResultPath: new("$.error")})
 
-	wait := waitAsAsked(scope)
-	wait.Next(check)
-	check.Next(sfn.NewChoice(scope, new("MustWait"), nil).When(asksToWait(), wait, nil).Otherwise(complete))
+	sleep := wait(scope, "WaitForReady", "Waits for the instance to join its cluster and report Ready.")
+	sleep.Next(check)
+	check.Next(choice(scope, "Ready or timed out?", "Goes on to CompleteLaunch, unless the Node is not Ready and launch.timeout has not passed.").
+		When(sfn.Condition_NumberGreaterThan(new("$.waitSeconds"), new(0.0)), sleep, &sfn.ChoiceTransitionOptions{Comment: new("not yet")}).
+		Otherwise(complete))
 	return check
 }

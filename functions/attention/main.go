@@ -15,29 +15,32 @@ import (
 func main() {
 	env := lambdaenv.Init()
 	lambdaenv.Serve(env, func(ctx context.Context, input step.Input) (*drain.Document, error) {
-		ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
-		defer cancel()
-		run := step.Open(env, input)
-		d := run.Doc
-		// A Task that is run again may be given its old parameters, so ask for the count as well.
-		execution, err := env.AWS.WithAttempts(8).Execution(ctx, input.ExecutionARN)
-		if err != nil {
-			run.Logger().Warn("cannot read the execution", "error", err)
-		}
-		asksForSomething := d.Request.InstanceID != "" || d.Request.Node != "" || d.Outcome != ""
-		if redrives := max(input.RedriveCount, execution.Redrives); redrives > d.Redrives && asksForSomething {
-			d.Redrive(redrives)
-			d.Route(step.Now())
-			run.Logger().Info(d.Summary)
-			return d, nil
-		}
-		if d.Hook.Held {
-			if held, err := env.AWS.Heartbeat(ctx, cloud.ActionOf(d.Request)); err == nil {
-				d.Hook.Held = held
-			}
-		}
-		cause := d.Cause(env.Drain.HoldFor.Std(), step.Now())
-		run.Logger().Error(cause, "error", d.Failure.Name)
-		return nil, lambdaenv.Throw(d.Failure.Name, cause)
+		return attend(ctx, env, input)
 	})
+}
+
+func attend(ctx context.Context, env *lambdaenv.Env, input step.Input) (*drain.Document, error) {
+	ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
+	defer cancel()
+	run := step.Open(env, input)
+	d := run.Doc
+	// A Task that is run again may be given its old parameters, so ask for the count as well.
+	execution, err := env.AWS.WithAttempts(8).Execution(ctx, input.ExecutionARN)
+	if err != nil {
+		run.Logger().Warn("cannot read the execution", "error", err)
+	}
+	asksForSomething := d.Request.InstanceID != "" || d.Request.Node != "" || d.Outcome != ""
+	if redrives := max(input.RedriveCount, execution.Redrives); redrives > d.Redrives && asksForSomething {
+		d.Redrive(redrives, run.Now())
+		run.Logger().Info(d.Summary)
+		return d, nil
+	}
+	if d.Hook.Held {
+		if held, err := env.AWS.Heartbeat(ctx, cloud.ActionOf(d.Request)); err == nil {
+			d.Hook.Held = held
+		}
+	}
+	cause := d.Cause(env.Deployment.Drain.HoldFor.Std(), run.Now())
+	run.Logger().Error(cause, "error", d.Failure.Name)
+	return nil, lambdaenv.Throw(d.Failure.Name, cause)
 }

@@ -1,27 +1,37 @@
 // The checkelb function waits until reads show that the instance has drained from its load
-// balancers. It asks only those that held it, and none whose delay is known to be still running.
+// balancers. It asks only those that had it, and none whose delay is known to be still running.
 package main
 
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
+	"github.com/nodedrainer/node-drainer/functions/verify/look"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
-	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/stage"
+	"github.com/nodedrainer/node-drainer/internal/targets"
 )
 
-func main() { nodestep.Serve(drain.CheckELB, check) }
+// The first graph has no Verify, and runs it here.
+var steps = nodestep.Steps{stage.CheckELB: check, stage.Verify: look.Verify}
 
-func check(ctx context.Context, run *nodestep.Run) error {
-	d := run.Doc
+func main() { nodestep.Serve(steps) }
+
+func check(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
+	d, settings := run.Doc, run.Settings.LoadBalancers
 	progress := &d.Balancers
-	if d.Request.Involuntary() && d.Pods.Daemons == 0 && len(progress.Draining) > 0 {
-		progress.DoneAt, d.Summary = run.StartedAt, "not waiting for load balancers: nothing holds the instance, and no pod waits for them"
-		return nil
+	switch {
+	case progress.SearchLeft():
+		return stage.GoTo(stage.Deregister, "there are load balancers left to ask"), nil
+	case progress.DeregisteredAt.IsZero():
+		return stage.GaveUp(drain.NotAllAsked(progress.GaveUp)), nil
+	case len(progress.Draining) == 0:
+		return d.ReportTargets(settings, run.Now()), nil
+	}
+	if err := run.Attach(ctx); err != nil {
+		return stage.Result{}, err
 	}
 	calls := 0
 	for _, balancer := range progress.Draining {
@@ -29,44 +39,46 @@ func check(ctx context.Context, run *nodestep.Run) error {
 			calls++
 		}
 	}
-	balancers, _ := run.Balancers(calls)
-	var err error
-	for i := 0; i < len(progress.Draining) && err == nil; {
-		var draining bool
-		if draining, err = stillDraining(ctx, run, balancers, &progress.Draining[i]); errors.Is(err, cloud.ErrNoBalancer) || err == nil && !draining {
-			progress.Draining, err = slices.Delete(progress.Draining, i, i+1), nil
-		} else {
+	client := targets.Open(run, calls)
+	err := dropDrained(ctx, run, client)
+	retryAt, later := client.RetryAt(err, progress.StartedAt)
+	if err != nil && !later {
+		return stage.Result{}, err
+	}
+	result := d.ReportTargets(settings, run.Now())
+	if later && !result.At.IsZero() {
+		result.At = retryAt
+	}
+	return result, nil
+}
+
+func dropDrained(ctx context.Context, run *nodestep.Run, client *targets.Client) error {
+	progress := &run.Doc.Balancers
+	for i := 0; i < len(progress.Draining); {
+		balancer := &progress.Draining[i]
+		switch draining, err := stillDraining(ctx, run, client, balancer); {
+		case errors.Is(err, cloud.ErrNoBalancer), err == nil && !draining:
+			progress.Drained(balancer.ID)
+		case err != nil:
+			return err
+		default:
 			i++
 		}
-	}
-	dueAt, putOff := run.PutOff(err)
-	if err != nil && !putOff {
-		return err
-	}
-	skipped := len(d.Skipped)
-	d.ReportBalancers(run.LoadBalancers.MaxWait.Std(), step.Now())
-	switch {
-	case len(d.Skipped) > skipped:
-		run.Tell(ctx, "BalancersTimedOut", true)
-	case progress.Done():
-		run.Tell(ctx, "BalancersDrained", false)
-	case putOff:
-		progress.DueAt = dueAt
 	}
 	return nil
 }
 
-func stillDraining(ctx context.Context, run *nodestep.Run, balancers cloud.Balancers, balancer *drain.Balancer) (bool, error) {
+func stillDraining(ctx context.Context, run *nodestep.Run, client *targets.Client, balancer *drain.Balancer) (bool, error) {
 	if !balancer.Since.IsZero() && balancer.EndsAt.IsZero() {
-		delay, err := balancers.Delay(ctx, balancer.ID)
+		delay, err := client.Balancers.Delay(ctx, balancer.ID)
 		if err != nil {
 			return true, err
 		}
 		balancer.EndsAt = balancer.Since.Add(delay)
 	}
-	if time.Now().Before(balancer.EndsAt) {
+	if run.Now().Before(balancer.EndsAt) {
 		return true, nil
 	}
 	// A controller that had not yet seen the label may have registered the instance again.
-	return run.Leave(ctx, balancers, balancer)
+	return client.Leave(ctx, balancer)
 }

@@ -1,5 +1,5 @@
-// The checkpods function waits for the pods that were told to stop to be really gone. It changes
-// nothing: a pod that has yet to be told sends the drain back to EvictBatch.
+// The checkpods function waits for the pods that were told to stop to be really gone. It stops none:
+// a pod that has yet to be told sends the drain back to EvictBatch.
 package main
 
 import (
@@ -7,29 +7,41 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
-	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
-func main() { nodestep.Serve(drain.CheckPods, check) }
+var steps = nodestep.Steps{stage.CheckPods: check}
 
-func check(ctx context.Context, run *nodestep.Run) error {
-	d, rules := run.Doc, run.Rules()
+func main() { nodestep.Serve(steps) }
+
+func check(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
+	d := run.Doc
+	switch {
+	case d.SearchDue(run.StartedAt):
+		return stage.GoTo(stage.Deregister, "there are load balancers left to ask"), nil
+	case !d.PodsPending():
+		return stage.GoOn("no pod is left to wait for"), nil
+	}
+	if err := run.Attach(ctx); err != nil {
+		return stage.Result{}, err
+	}
+	if err := run.CheckInstance(ctx); err != nil {
+		return stage.Result{}, err
+	}
 	view, err := run.Kube.ViewPods(ctx, d.Node.Name)
 	if err != nil {
-		return err
+		return stage.Result{}, err
 	}
-	for {
-		rules.Now = step.Now()
+	for rules := run.Rules(); ; rules.Now = run.Now() {
 		plan := view.Plan(rules)
 		d.Observe(plan, rules)
-		until := d.WatchUntil(plan, rules, run.StartedAt)
-		if d.Pods.Unasked > 0 || !rules.Now.Before(until) {
-			run.ReportPods(ctx, plan, rules)
-			return nil
+		until := timing.Earliest(d.WatchUntil(plan, rules, run.StartedAt), d.SearchDueAt())
+		if drain.NeedsEviction(plan, rules) || !rules.Now.Before(until) {
+			return d.ReportExits(plan, rules), nil
 		}
-		if err := nodestep.AwaitChange(ctx, view, timing.Earliest(until, plan.ReviewAt(rules.Now))); err != nil {
-			return err
+		if err := run.AwaitChange(ctx, view, timing.Earliest(until, plan.ReviewAt(rules.Now))); err != nil {
+			return stage.Result{}, err
 		}
 	}
 }

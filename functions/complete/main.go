@@ -4,53 +4,73 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/step"
 	"github.com/nodedrainer/node-drainer/internal/timing"
-	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
-func main() { step.Serve(lambdaenv.Init(), drain.Complete, complete) }
+// tagTimeout keeps a slow EC2 from ageing the look on which the release rests.
+const tagTimeout = 2 * time.Second
 
-func complete(ctx context.Context, run *step.Run) error {
+var steps = step.Steps{stage.Complete: complete}
+
+func main() { step.Serve(lambdaenv.Init(), steps) }
+
+func complete(ctx context.Context, run *step.Run) (stage.Result, error) {
 	d := run.Doc
-	outcome := d.FinalOutcome()
-	// Before the release, which sets off the state changes that the tag is to silence. A state
-	// change's own drain leaves no tag: "terminated" must still follow "shutting-down".
-	if (outcome == drain.Drained || outcome == drain.NoNode) && d.Instance.ID != "" && d.Request.Trigger != trigger.StateChange {
-		if err := run.AWS.TagDrained(ctx, d.Instance.ID, step.Now()); err != nil {
-			d.Note("the instance was not tagged, so its state changes start executions: " + failure.Of(cloud.Explain(err)).What)
-		}
+	if !d.MayRelease(run.StartedAt) {
+		return stage.Result{}, step.StartOver("the last look is too old to release the instance on")
 	}
+	tag(ctx, run)
 	var result string
 	if d.Hook.Held {
 		result = drain.ResultContinue
-		if outcome == drain.Abandoned {
+		if d.Outcome == drain.Abandoned {
 			result = drain.ResultAbandon
 		}
 		completed, err := run.AWS.Complete(ctx, cloud.ActionOf(d.Request), result)
 		if err != nil {
-			return err
+			return stage.Result{}, err
 		}
 		if d.Hook.Held = false; !completed {
 			result = ""
 			d.Note("the hook had already been completed")
 		}
 	}
-	d.Close(result, step.Now())
+	measure(run)
+	return d.Close(result, run.Now()), nil
+}
+
+// tag comes before the release, which sets off the state changes that the tag is to silence. A state
+// change's own drain leaves no tag: "terminated" must still follow "shutting-down".
+func tag(ctx context.Context, run *step.Run) {
+	d := run.Doc
+	if !d.Verified.Emptied && d.Outcome != drain.NoNode || d.Instance.ID == "" || d.Request.Traits().AlreadyDown {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, tagTimeout)
+	defer cancel()
+	if err := run.AWS.TagDrained(ctx, d.Instance.ID, run.Now()); err != nil {
+		d.Note("the instance was not tagged, so its state changes start executions: " + failure.Of(cloud.Explain(err)).What)
+	}
+}
+
+func measure(run *step.Run) {
+	d := run.Doc
 	metrics := map[config.Metric]float64{config.DrainsEnded: 1, config.DrainsIncomplete: 0}
-	if outcome == drain.Incomplete || outcome == drain.Abandoned {
+	if d.Outcome == drain.Incomplete || d.Outcome == drain.Abandoned {
 		metrics[config.DrainsIncomplete] = 1
 	}
 	if !d.Pods.StartedAt.IsZero() {
-		metrics[config.DrainSeconds] = step.Now().Sub(timing.Earliest(d.Turn.StartedAt, d.Pods.StartedAt)).Seconds()
+		metrics[config.DrainSeconds] = run.Now().Sub(timing.Earliest(d.Turn.StartedAt, d.Pods.StartedAt)).Seconds()
 		metrics[config.PodsEvicted], metrics[config.PodsForced] = float64(d.Pods.Evicted), float64(d.Pods.Forced)
 	}
-	run.Measure(d, metrics)
-	return nil
+	run.Env.Measure(d, metrics)
 }

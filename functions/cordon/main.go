@@ -7,24 +7,34 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
-	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 )
 
-func main() { nodestep.Serve(drain.Cordon, cordon) }
+var steps = nodestep.Steps{stage.Cordon: cordon}
 
-func cordon(ctx context.Context, run *nodestep.Run) error {
-	if err := run.Mark(ctx, nil); err != nil {
-		return err
-	}
+func main() { nodestep.Serve(steps) }
+
+func cordon(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	d := run.Doc
-	d.Node.CordonedAt = step.Now()
-	d.Summary = "cordoned " + d.Node.Name + " for " + string(d.Request.Trigger)
-	if !run.Node.Marks.Cordoned {
-		d.Summary = d.Node.Name + " was already cordoned by someone else"
+	if d.Node.Gone {
+		return stage.GoOn("there is no Node to cordon"), nil
 	}
-	run.Tell(ctx, "Cordoned", false)
-	if d.Action == config.ActionCordon {
-		d.End(drain.Cordoned, d.Summary)
+	first, hurried := d.Node.CordonedAt.IsZero(), d.Request.Involuntary() && d.Action != config.ActionCordon
+	// No Service can keep a dying node in its balancers, so the label need not wait for its own patch.
+	d.Balancers.Labelled = d.Balancers.Labelled || hurried
+	if err := run.Attach(ctx); err != nil {
+		return stage.Result{}, err
 	}
-	return nil
+	result := stage.GoOn(run.CordonSummary())
+	switch {
+	case hurried:
+		// Even the Event waits: EvictBatch records it once the pods have been told.
+		return stage.GoTo(stage.EvictBatch, result.Summary), nil
+	case d.Action == config.ActionCordon:
+		return d.End(drain.Cordoned, result.Summary).WithEvent("Cordoned"), nil
+	case first:
+		return result.WithEvent("Cordoned"), nil
+	default:
+		return result, nil
+	}
 }

@@ -5,18 +5,22 @@ package main
 import (
 	"context"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 )
 
-func main() {
-	nodestep.Serve(drain.DeleteNode, func(ctx context.Context, run *nodestep.Run) error {
-		d := run.Doc
-		if err := run.Kube.DeleteNode(ctx, run.Node); err != nil {
-			return err
-		}
-		d.Node.Delete, d.Summary = false, "deleted node "+d.Node.Name+": its instance is terminated"
-		run.Tell(ctx, "NodeDeleted", false)
-		return nil
-	})
+var steps = nodestep.Steps{stage.DeleteNode: deleteNode}
+
+func main() { nodestep.Serve(steps) }
+
+func deleteNode(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
+	node := &run.Doc.Node
+	if err := run.SignIn(ctx); err != nil {
+		return stage.Result{}, err
+	}
+	if err := run.Kube.DeleteNode(ctx, node.Name, node.UID); err != nil {
+		return stage.Result{}, err
+	}
+	node.Delete = false
+	return stage.GoOn("deleted node " + node.Name + ": its instance is terminated").WithEvent("NodeDeleted"), nil
 }

@@ -1,101 +1,151 @@
-// The deregister function takes the node out of its load balancers, once it is this drain's turn
-// and that is safe. It does not wait for them, so they drain while the pods move.
+// The deregister function takes the instance out of its load balancers, once that is safe. It does
+// not wait for them to drain, and lets evictions go on while it has more of them to ask.
 package main
 
 import (
 	"context"
 	"fmt"
 
+	"github.com/nodedrainer/node-drainer/functions/taketurn/turn"
+	"github.com/nodedrainer/node-drainer/internal/balancing"
+	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/eviction"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
-	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/stage"
+	"github.com/nodedrainer/node-drainer/internal/targets"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
-func main() { nodestep.Serve(drain.Deregister, deregister) }
+// The first graph has no TakeTurn, and runs it here.
+var steps = nodestep.Steps{stage.Deregister: deregister, stage.TakeTurn: turn.Take}
 
-func deregister(ctx context.Context, run *nodestep.Run) error {
-	d := run.Doc
-	if d.Queues() && !d.Turn.Done() {
-		if err := queue(ctx, run); err != nil || !d.Turn.Done() {
-			return err
-		}
+func main() { nodestep.Serve(steps) }
+
+func deregister(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
+	d, settings := run.Doc, run.Settings.LoadBalancers
+	result := stage.GoOn("no load balancer is left to ask")
+	if !d.Balancers.SearchLeft() && !d.LeadTimeRuns(settings, run.StartedAt) {
+		return result, nil
 	}
-	if !d.Balancers.DeregisteredAt.IsZero() {
-		d.Summary = "has a slot again"
-		return nil
+	err := run.Attach(ctx)
+	if err == nil {
+		err = run.CheckInstance(ctx)
 	}
-	if !d.Balancers.Labelled {
-		if err := label(ctx, run); err != nil || !d.Balancers.Labelled {
-			return err
-		}
+	if err == nil && d.Balancers.SearchLeft() {
+		result, err = leave(ctx, run)
 	}
-	d.Balancers.Begin(step.Now())
-	if d.BalancersTimedOut(run.LoadBalancers.MaxWait.Std(), step.Now()) {
-		run.Tell(ctx, "BalancersTimedOut", true)
-		return nil
+	leads := d.LeadTimeRuns(settings, run.Now())
+	switch {
+	case err != nil && d.PodsPending() && !leads:
+		// Trouble with the balancers must not cost the pods their time.
+		d.Balancers.DueAt = d.ShortPollAt(d.StartedAt, run.Now())
+		return stage.GoOn("evicting meanwhile"), err
+	case err != nil:
+		return stage.Result{}, err
+	case leads:
+		return awaitLeadTime(ctx, run, result)
+	case d.Balancers.SearchLeft() && !d.PodsPending():
+		result.At = d.Balancers.DueAt
 	}
-	return leaveAll(ctx, run)
+	return result, nil
 }
 
-// queue takes a slot, or goes ahead without one when a deadline leaves no time to wait.
-func queue(ctx context.Context, run *nodestep.Run) error {
-	d := run.Doc
-	firstTry := d.Turn.DueAt.IsZero()
-	d.Turn.Begin(run.StartedAt)
-	taken, err := run.TakeSlot(ctx)
-	if err != nil {
-		return err
+// leave does as much as it can now. If the search is not over, it sets when that is due again.
+func leave(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
+	d, now := run.Doc, run.Now()
+	progress := &d.Balancers
+	if result, err := label(ctx, run); err != nil || !progress.Labelled {
+		return result, err
 	}
-	if !taken {
-		pods, err := podsOf(ctx, run)
-		if err != nil {
-			return err
-		}
-		now, leaveAt := step.Now(), timing.LeaveQueueAt(run.Deadline(), pods.LongestGrace())
-		if leaveAt.IsZero() || now.Before(leaveAt) {
-			d.Turn.DueAt = timing.Earliest(d.PollAt(d.Turn.StartedAt, now), leaveAt)
-			d.Summary = fmt.Sprintf("queued: %s evicting in cluster %s, which is drain.maxConcurrent", display.Count(run.Drain.MaxConcurrent, "other drain"), d.Cluster)
-			if firstTry {
-				run.Tell(ctx, "Queued", false)
-			}
-			return nil
-		}
-		d.Note("went ahead without a slot, because of the deadline")
+	progress.Begin(now)
+	// Past the limit, a search that has made no call yet still gets one try: there may be no balancer at all.
+	if limit := d.BalancerLimit(progress.StartedAt, run.Settings.LoadBalancers); limit.Reached(now) && progress.StartedAt.Before(now) {
+		return d.GiveUpOnBalancers(limit.Reason), nil
 	}
-	d.TakeTurn(run.Settings, step.Now())
-	return nil
+	if run.Node != nil && run.Node.Marks.RestoringUntil.After(now) {
+		progress.DueAt = run.Node.Marks.RestoringUntil
+		return stage.GoOn("waiting for the sweep, which had just begun to put the node back in its load balancers"), nil
+	}
+	return search(ctx, run)
 }
 
 // label comes before any deregistration, or the cluster's controllers would register the node
 // again. It also cuts off the node's pods behind externalTrafficPolicy: Local at once.
-func label(ctx context.Context, run *nodestep.Run) error {
+func label(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	d := run.Doc
-	if !d.Request.Involuntary() && !d.Pods.Done() && !run.Node.Excluded() {
-		pods, err := podsOf(ctx, run)
+	progress := &d.Balancers
+	if !progress.Labelled && !d.Request.Involuntary() && d.PodsPending() && !run.Node.Excluded() {
+		plan, err := run.Plan(ctx)
 		if err != nil {
-			return err
+			return stage.Result{}, err
 		}
-		service, err := run.Kube.LastEndpoints(ctx, d.Node.Name, pods)
+		service, err := run.Kube.LastEndpoints(ctx, d.Node.Name, plan)
 		if err != nil {
-			return err
+			return stage.Result{}, err
 		}
-		if service != "" {
-			d.Balancers.KeptFor, d.Balancers.DueAt = service, d.PollAt(timing.Earliest(d.Pods.MovedAt, run.StartedAt), step.Now())
-			d.Summary = "staying in the load balancers for now: the node has the last ready endpoints of service " + service
-			return nil
+		if now := run.Now(); service != "" {
+			progress.KeptFor, progress.KeptAt, progress.DueAt = service, now, d.PollAt(d.StartedAt, now)
+			return stage.GoOn("staying in the load balancers for now: the node has the last ready endpoints of service " + service), nil
 		}
 	}
-	d.Balancers.Labelled = true
-	return run.Mark(ctx, nil)
+	progress.Labelled = true
+	return stage.Result{}, run.Mark(ctx, nil)
 }
 
-func podsOf(ctx context.Context, run *nodestep.Run) (eviction.Plan, error) {
-	view, err := run.Kube.ViewPods(ctx, run.Doc.Node.Name)
-	if err != nil {
-		return nil, err
+func search(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
+	d := run.Doc
+	progress := &d.Balancers
+	client, from := targets.Open(run, targets.ListCalls+progress.Unasked), progress.Cursor
+	err := client.Search(ctx, &progress.Search, func(ctx context.Context, id balancing.ID) error {
+		balancer := drain.Balancer{ID: id}
+		draining, err := client.Leave(ctx, &balancer)
+		if draining {
+			progress.Track(balancer)
+		}
+		return err
+	})
+	retryAt, later := client.RetryAt(err, progress.StartedAt)
+	switch {
+	case err == nil:
+		if d.Node.Gone && len(progress.Draining) > 0 {
+			d.Note("no Node records the deregistrations, so the sweep will not undo them if the instance survives")
+		}
+		return d.Deregistered(run.Now()), nil
+	case later:
+		progress.DueAt = retryAt
+		return stage.GoOn(fmt.Sprintf("looking for the instance in load balancers, at the pace that AWS allows: %d still to ask", progress.Unasked)), nil
+	case progress.Cursor != from && !nodestep.Changed(err):
+		// A step that got somewhere does not count against the drain's patience.
+		progress.DueAt = run.Now()
+		return stage.GoOn("looking for the instance in load balancers: " + failure.Of(cloud.Explain(err)).What), nil
+	default:
+		return stage.Result{}, err
 	}
-	return view.Plan(run.Rules()), nil
+}
+
+// awaitLeadTime keeps the drain from evicting until the search and the lead time are over, or a
+// deadline calls for its slowest pod.
+func awaitLeadTime(ctx context.Context, run *nodestep.Run, result stage.Result) (stage.Result, error) {
+	d := run.Doc
+	plan, err := run.Plan(ctx)
+	if err != nil {
+		return stage.Result{}, err
+	}
+	now, evictBy := run.Now(), timing.ForceAt(run.Deadline(), plan.LongestGrace())
+	if !evictBy.IsZero() && !now.Before(evictBy) {
+		result.Summary = "the deadline leaves no more of the balancers' lead time"
+		return result, nil
+	}
+	until := d.Balancers.DueAt
+	if !d.Balancers.SearchLeft() {
+		until = d.Balancers.DeregisteredAt.Add(run.Settings.LoadBalancers.LeadTime.Std())
+		if result.Event == "" {
+			result.Summary = "waiting for the balancers' lead time, until " + display.Stamp(until)
+		}
+	}
+	// No longer than any other wait, or the slot would expire.
+	result.At = timing.Earliest(until, evictBy, d.PollAt(d.Turn.DoneAt, now))
+	return result, nil
 }

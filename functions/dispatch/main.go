@@ -25,32 +25,36 @@ const ownershipTimeout = 3 * time.Second
 func main() {
 	env := lambdaenv.Init()
 	lambdaenv.Serve(env, func(ctx context.Context, raw json.RawMessage) (any, error) {
-		requests, err := event.Read(raw, env.Region)
-		if err != nil {
-			return nil, failure.New(failure.BadInput, err.Error(), "find the event in the dead-letter queue")
-		}
-		// One budget for all of a Health event's instances: those left over are started unread.
-		readCtx, cancel := context.WithTimeout(ctx, ownershipTimeout)
-		defer cancel()
-		for _, request := range requests {
-			log := env.Log.With("instance", request.InstanceID, "trigger", request.Trigger)
-			reason, readErr := whyNotOurs(readCtx, env, request)
-			if readErr != nil {
-				log.Warn("cannot read whose instance this is, so the execution will decide", "error", readErr)
-			} else if reason != "" {
-				log.Info("left alone: " + reason)
-				continue
-			}
-			err = errors.Join(err, start(ctx, env, request))
-		}
-		return nil, err
+		return dispatch(ctx, env, raw)
 	})
+}
+
+func dispatch(ctx context.Context, env *lambdaenv.Env, raw json.RawMessage) (any, error) {
+	requests, err := event.Read(raw, env.Deployment.Region)
+	if err != nil {
+		return nil, failure.New(failure.BadInput, err.Error(), "find the event in the dead-letter queue")
+	}
+	// One budget for all of a Health event's instances: those left over are started unread.
+	readCtx, cancel := context.WithTimeout(ctx, ownershipTimeout)
+	defer cancel()
+	for _, request := range requests {
+		log := env.Log.With("instance", request.InstanceID, "trigger", request.Trigger)
+		reason, readErr := whyNotOurs(readCtx, env, request)
+		if readErr != nil {
+			log.Warn("cannot read whose instance this is, so the execution will decide", "error", readErr)
+		} else if reason != "" {
+			log.Info("left alone: " + reason)
+			continue
+		}
+		err = errors.Join(err, start(ctx, env, request))
+	}
+	return nil, err
 }
 
 func whyNotOurs(ctx context.Context, env *lambdaenv.Env, request trigger.Request) (string, error) {
 	switch {
-	case request.Trigger == trigger.Launch && (!env.Launch.Enabled || request.Hook != config.LaunchName(env.Name)),
-		request.Trigger == trigger.Termination && request.Hook != env.HookName():
+	case request.Trigger == trigger.Launch && (!env.Deployment.Launch.Enabled || request.Hook != config.LaunchName(env.Deployment.Name)),
+		request.Trigger == trigger.Termination && request.Hook != env.Deployment.HookName():
 		return "the hook is another party's", nil
 	case request.Trigger == trigger.Launch:
 		return "", nil
@@ -63,7 +67,7 @@ func whyNotOurs(ctx context.Context, env *lambdaenv.Env, request trigger.Request
 	if err != nil {
 		return "", err
 	}
-	return ownership.LeftAlone(request, env.Settings, instance.Tags, group.Name, group.Tags, instance.LaunchedAt, time.Now()), nil
+	return ownership.LeftAlone(request, env.Deployment.Settings, instance.Tags, group.Name, group.Tags, instance.LaunchedAt, env.Now()), nil
 }
 
 func start(ctx context.Context, env *lambdaenv.Env, request trigger.Request) error {
@@ -71,9 +75,9 @@ func start(ctx context.Context, env *lambdaenv.Env, request trigger.Request) err
 	aws, name := env.AWS.WithAttempts(20), request.ExecutionName()
 	env.Log.Info("starting an execution", "instance", request.InstanceID, "execution", name)
 	if request.Trigger == trigger.Launch {
-		return aws.Start(ctx, config.LaunchName(env.StateMachineARN), name, drain.LaunchDocument{
+		return aws.Start(ctx, config.LaunchName(env.Deployment.StateMachineARN), name, drain.LaunchDocument{
 			Summary: "asked to hold " + request.InstanceID + " until its Node is Ready", Version: drain.Version, Request: request,
 		})
 	}
-	return aws.Start(ctx, env.StateMachineARN, name, drain.New(request))
+	return aws.Start(ctx, env.Deployment.StateMachineARN, name, drain.New(request))
 }

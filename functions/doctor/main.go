@@ -25,37 +25,41 @@ import (
 func main() {
 	env := lambdaenv.Init()
 	lambdaenv.Serve(env, func(ctx context.Context, question doctor.Question) (doctor.Report, error) {
-		ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
-		defer cancel()
-		report := doctor.Report{Version: config.Version, Settings: env.Settings}
-		if question.Scope == doctor.SettingsOnly {
-			return report, nil
-		}
-		grants, err := deploy.Grants()
-		if err != nil {
-			return report, err
-		}
-		if question.Scope == doctor.SignIn {
-			grants = grants[:1]
-		}
-		// No session is kept: one from before a mapping was removed would hide that.
-		clusters := signin.New(env.Deployment, env.AWS)
-		names, err := clusters.Names(ctx)
-		if err != nil {
-			return report, err
-		}
-		checks, letIn := make([][]doctor.Check, len(names)), make([]string, len(names))
-		var visits sync.WaitGroup
-		for i, name := range names {
-			visits.Go(func() { checks[i], letIn[i] = checkCluster(ctx, clusters, name, grants) })
-		}
-		visits.Wait()
-		report.Checks, report.LetIn = slices.Concat(checks...), slices.DeleteFunc(letIn, func(name string) bool { return name == "" })
-		if question.Scope != doctor.SignIn {
-			report.Checks = slices.Concat(report.Checks, checkGroups(ctx, env, report.LetIn), checkServices(ctx, env))
-		}
-		return report, nil
+		return examine(ctx, env, question)
 	})
+}
+
+func examine(ctx context.Context, env *lambdaenv.Env, question doctor.Question) (doctor.Report, error) {
+	ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
+	defer cancel()
+	report := doctor.Report{Version: config.Version, Settings: env.Deployment.Settings}
+	if question.Scope == doctor.SettingsOnly {
+		return report, nil
+	}
+	grants, err := deploy.Grants()
+	if err != nil {
+		return report, err
+	}
+	if question.Scope == doctor.SignIn {
+		grants = grants[:1]
+	}
+	// No session is kept: one from before a mapping was removed would hide that.
+	clusters := signin.New(env.Deployment, env.AWS)
+	names, err := clusters.Names(ctx)
+	if err != nil {
+		return report, err
+	}
+	checks, letIn := make([][]doctor.Check, len(names)), make([]string, len(names))
+	var visits sync.WaitGroup
+	for i, name := range names {
+		visits.Go(func() { checks[i], letIn[i] = checkCluster(ctx, clusters, name, grants) })
+	}
+	visits.Wait()
+	report.Checks, report.LetIn = slices.Concat(checks...), slices.DeleteFunc(letIn, func(name string) bool { return name == "" })
+	if question.Scope != doctor.SignIn {
+		report.Checks = slices.Concat(report.Checks, checkGroups(ctx, env, report.LetIn), checkServices(ctx, env))
+	}
+	return report, nil
 }
 
 // checkCluster also returns the cluster's name, if it let us in.
@@ -90,7 +94,7 @@ func checkGroups(ctx context.Context, env *lambdaenv.Env, letIn []string) []doct
 	}
 	var checks []doctor.Check
 	for _, group := range groups {
-		if hooks.Selects(env.Settings, group, letIn) {
+		if hooks.Selects(env.Deployment.Settings, group, letIn) {
 			checks = append(checks, checkGroup(ctx, env, group.Name))
 		}
 	}
@@ -114,9 +118,9 @@ func checkGroup(ctx context.Context, env *lambdaenv.Env, group string) doctor.Ch
 			return doctor.Check{Subject: subject, Finding: "lacks the hook " + wanted.Name, Fix: "the sweep adds it within a minute; if it does not, read `drainctl logs`"}
 		}
 	}
-	hook, has := present[env.HookName()]
+	hook, has := present[env.Deployment.HookName()]
 	if !has || hook.Launch {
-		return doctor.Check{Subject: subject, Finding: "lacks the termination hook " + env.HookName(), Fix: "add it where you manage your hooks, or remove hooks.name from the settings"}
+		return doctor.Check{Subject: subject, Finding: "lacks the termination hook " + env.Deployment.HookName(), Fix: "add it where you manage your hooks, or remove hooks.name from the settings"}
 	}
 	return doctor.Check{Subject: subject, Finding: fmt.Sprintf("has the hook %s, with a heartbeat timeout of %s", hook.Name, config.Duration(hook.Timeout))}
 }

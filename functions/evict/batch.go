@@ -5,11 +5,12 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
-	"github.com/nodedrainer/node-drainer/internal/step"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
@@ -36,8 +37,14 @@ type batch struct {
 	busy    map[string]bool
 	retryAt map[string]time.Time // of refused pods, by UID
 
-	events     sync.WaitGroup
-	eventSlots chan struct{}
+	// Events wait in unrecorded while requests are in flight, so that they never slow an eviction.
+	unrecorded []asked
+	recording  sync.WaitGroup
+}
+
+type asked struct {
+	decision eviction.Decision
+	forced   bool
 }
 
 type result struct {
@@ -49,14 +56,21 @@ type result struct {
 func newBatch(ctx context.Context, run *nodestep.Run, view *kube.View) *batch {
 	return &batch{
 		ctx: ctx, run: run, view: view, results: make(chan result, mostInFlight),
-		busy: map[string]bool{}, retryAt: map[string]time.Time{}, eventSlots: make(chan struct{}, eventWriters),
+		busy: map[string]bool{}, retryAt: map[string]time.Time{},
 	}
 }
 
-func (b *batch) send(decisions eviction.Plan, rules eviction.Rules) {
-	for _, decision := range decisions {
+// send asks for the pods that may go now. Late in the step it starts nothing new.
+func (b *batch) send(plan eviction.Plan, rules eviction.Rules) error {
+	if b.sentAny && !rules.Now.Before(b.run.StartedAt.Add(drain.WatchFor)) {
+		return nil
+	}
+	for _, decision := range plan.With(eviction.Evict, eviction.Delete) {
 		if b.inFlight == mostInFlight || b.busy[decision.Budget] {
 			continue
+		}
+		if err := b.run.Confirm(b.ctx); err != nil {
+			return err
 		}
 		b.inFlight, b.sentAny = b.inFlight+1, true
 		b.busy[decision.Budget] = decision.Budget != ""
@@ -66,6 +80,7 @@ func (b *batch) send(decisions eviction.Plan, rules eviction.Rules) {
 			b.view.Wake()
 		}()
 	}
+	return nil
 }
 
 func (b *batch) ask(decision eviction.Decision) result {
@@ -74,14 +89,14 @@ func (b *batch) ask(decision eviction.Decision) result {
 	if decision.Verdict == eviction.Evict {
 		request = b.run.Kube.Evict
 		// An eviction that is still unanswered when the pod must go gives way to a deletion.
-		soonest := time.Now().Add(urgentAnswerWithin)
+		soonest := b.run.Now().Add(urgentAnswerWithin)
 		if decision.Urgent || !decision.ReviewAt.IsZero() && decision.ReviewAt.Before(soonest) {
 			answerBy = timing.Earliest(answerBy, soonest)
 		} else {
 			answerBy = timing.Earliest(answerBy, decision.ReviewAt)
 		}
 	}
-	ctx, cancel := context.WithDeadline(b.ctx, answerBy)
+	ctx, cancel := context.WithTimeout(b.ctx, answerBy.Sub(b.run.Now()))
 	defer cancel()
 	answer, err := request(ctx, decision.Pod, decision.GraceSeconds)
 	return result{decision, answer, err}
@@ -114,9 +129,10 @@ func (b *batch) take(r result, rules *eviction.Rules) error {
 		// A pod of a terminated machine was dead already: nothing was forced on it.
 		forced := deleted && !rules.MachineOff
 		b.run.Doc.Asked(pod, forced, *rules)
-		b.events.Go(func() { b.tell(r.decision, forced) })
+		rules.Comebacks = b.run.Doc.Pods.Comebacks
+		b.unrecorded = append(b.unrecorded, asked{r.decision, forced})
 	case r.err == nil && !r.answer.Gone:
-		rules.Refusals[pod.UID], b.retryAt[pod.UID] = r.answer.Refusal, step.Now().Add(r.answer.RetryAfter)
+		rules.Refusals[pod.UID], b.retryAt[pod.UID] = r.answer.Refusal, b.run.Now().Add(r.answer.RetryAfter)
 		if deleted {
 			rules.RefusedDeletions[pod.UID] = r.answer.Refusal
 		}
@@ -143,18 +159,34 @@ func (b *batch) finish(rules *eviction.Rules) {
 	for b.inFlight > 0 {
 		_ = b.take(<-b.results, rules) // the step is already ending on an earlier error
 	}
-	b.events.Wait()
+	b.record()
+	b.recording.Wait()
 }
 
-func (b *batch) tell(decision eviction.Decision, forced bool) {
-	b.eventSlots <- struct{}{}
-	defer func() { <-b.eventSlots }()
+// record starts to write the Events that have waited.
+func (b *batch) record() {
+	pods := b.unrecorded
+	if len(pods) == 0 {
+		return
+	}
+	b.unrecorded = nil
+	b.recording.Go(func() {
+		var writers errgroup.Group
+		writers.SetLimit(eventWriters)
+		for _, pod := range pods {
+			writers.Go(func() error { b.recordOnPod(pod.decision, pod.forced); return nil })
+		}
+		_ = writers.Wait() // Each logs its own error.
+	})
+}
+
+func (b *batch) recordOnPod(decision eviction.Decision, forced bool) {
 	d := b.run.Doc
 	event := kube.Event{Reason: "DrainEvicted", Message: "Evicted from " + d.Node.Name + " for " + string(d.Request.Trigger)}
 	if forced {
 		event = kube.Event{Reason: "DrainForced", Warning: true, Message: "Deleted from " + d.Node.Name + " for " + string(d.Request.Trigger) + " although it " + decision.Reason}
 	}
-	if err := b.run.Kube.TellPod(b.ctx, decision.Pod, event); err != nil {
+	if err := b.run.Kube.RecordOnPod(b.ctx, decision.Pod, event); err != nil {
 		b.run.Logger().Warn("cannot record an Event", "pod", decision.Pod.String(), "error", err)
 	}
 }

@@ -4,52 +4,94 @@ package main
 
 import (
 	"context"
+	"errors"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/eviction"
+	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
-func main() { nodestep.Serve(drain.EvictBatch, evict) }
+var steps = nodestep.Steps{stage.EvictBatch: evict}
 
-func evict(ctx context.Context, run *nodestep.Run) error {
-	d, rules := run.Doc, run.Rules()
-	if rules.ByTaint && !rules.Paused && !d.Pods.Tainted {
-		d.Pods.Tainted = true
-		if err := run.Mark(ctx, nil); err != nil {
-			return err
-		}
+func main() { nodestep.Serve(steps) }
+
+func evict(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
+	d := run.Doc
+	if !d.PodsUnasked() {
+		return stage.GoOn("no pod is left to evict"), nil
 	}
-	view, err := run.Kube.ViewPods(ctx, d.Node.Name)
+	view, err := listPods(ctx, run)
 	if err != nil {
-		return err
+		return stage.Result{}, err
 	}
-	if err := view.AddBudgets(ctx); err != nil {
-		return err
-	}
-	// An involuntary drain deregisters after its first pass, unless a request must be tried again.
-	firstPass := d.Request.Involuntary() && d.Pods.CheckedAt.IsZero()
-
-	requests := newBatch(ctx, run, view)
+	rules, requests := run.Rules(), newBatch(ctx, run, view)
 	defer requests.finish(&rules)
+	// An involuntary drain has passed its balancers by. It turns to them after its first round,
+	// unless a request must be tried again.
+	firstRound := d.Request.Involuntary() && d.Pods.CheckedAt.IsZero()
+	if firstRound {
+		cordoned := stage.GoOn(run.CordonSummary()).WithEvent("Cordoned")
+		defer func() { run.Record(ctx, cordoned) }()
+	}
 	for {
-		rules.Now = step.Now()
+		rules.Now = run.Now()
 		if err := requests.collect(&rules); err != nil {
-			return err
+			return stage.Result{}, err
 		}
 		plan := view.Plan(rules)
 		d.Observe(plan, rules)
+		err := requests.send(plan, rules)
+		unconfirmed := errors.Is(err, nodestep.ErrUnconfirmed)
+		if err != nil && !unconfirmed {
+			return stage.Result{}, err
+		}
 		until := d.WatchUntil(plan, rules, run.StartedAt)
-		if rules.Now.Before(run.StartedAt.Add(drain.WatchFor)) || !requests.sentAny {
-			requests.send(plan.With(eviction.Evict, eviction.Delete), rules)
+		if requests.inFlight == 0 {
+			if d.Pods.Unasked == 0 || firstRound && len(rules.Refusals) == 0 || unconfirmed || !rules.Now.Before(until) {
+				return d.ReportEvictions(plan, rules, run.Settings), nil
+			}
+			requests.record()
 		}
-		if requests.inFlight == 0 && (d.Pods.Unasked == 0 || firstPass && len(rules.Refusals) == 0 || !rules.Now.Before(until)) {
-			run.ReportPods(ctx, plan, rules)
-			return nil
-		}
-		if err := nodestep.AwaitChange(ctx, view, requests.wakeAt(until, plan, rules.Now)); err != nil {
-			return err
+		if err := run.AwaitChange(ctx, view, requests.wakeAt(until, plan, rules.Now)); err != nil {
+			return stage.Result{}, err
 		}
 	}
+}
+
+// listPods first makes sure that there is still a reason to evict them.
+func listPods(ctx context.Context, run *nodestep.Run) (*kube.View, error) {
+	d := run.Doc
+	if err := checkWindow(ctx, run); err != nil {
+		return nil, err
+	}
+	d.Pods.Tainted = d.Pods.Tainted || run.Rules().ByTaint
+	if err := run.Attach(ctx); err != nil {
+		return nil, err
+	}
+	if err := run.CheckInstance(ctx); err != nil {
+		return nil, err
+	}
+	view, err := run.Kube.ViewPods(ctx, d.Node.Name)
+	if err != nil {
+		return nil, err
+	}
+	return view, view.AddBudgets(ctx)
+}
+
+// checkWindow keeps a maintenance window that AWS has moved or withdrawn from overriding a budget.
+func checkWindow(ctx context.Context, run *nodestep.Run) error {
+	d := run.Doc
+	if !d.Request.Traits().Scheduled {
+		return nil
+	}
+	window, err := run.AWS.MaintenanceWindow(ctx, d.Instance.ID)
+	if err != nil {
+		return err
+	}
+	if now := run.Now(); window.IsZero() || window.After(now) && !window.Equal(d.Deadline) || !window.After(now) && d.Deadline.After(now.Add(timing.SpotNotice)) {
+		return step.StartOver("AWS has moved or withdrawn the maintenance")
+	}
+	return nil
 }

@@ -13,22 +13,26 @@ import (
 func main() {
 	env := lambdaenv.Init()
 	lambdaenv.Serve(env, func(ctx context.Context, d drain.LaunchDocument) (drain.LaunchDocument, error) {
-		result := drain.ResultContinue
-		if d.Caught != nil {
-			d.Summary = "the cluster could not be read (" + d.Caught.Error + ")"
-		} else if d.Abandon {
-			result = drain.ResultAbandon
-		}
-		completed, err := env.AWS.Complete(ctx, cloud.ActionOf(d.Request), result)
-		if err != nil {
-			return d, err
-		}
-		if completed {
-			d.Summary += "; hook completed with " + result
-		} else {
-			d.Summary += "; the hook had already been completed"
-		}
-		env.Log.Info(d.Summary, "instance", d.Request.InstanceID, "node", d.Node)
-		return d, nil
+		return complete(ctx, env, d)
 	})
+}
+
+func complete(ctx context.Context, env *lambdaenv.Env, d drain.LaunchDocument) (drain.LaunchDocument, error) {
+	result := drain.ResultContinue
+	if d.Caught != nil {
+		d.Summary = "the cluster could not be read (" + d.Caught.Error + ")"
+	} else if d.Abandon {
+		result = drain.ResultAbandon
+	}
+	completed, err := env.AWS.Complete(ctx, cloud.ActionOf(d.Request), result)
+	if err != nil {
+		return d, err
+	}
+	if completed {
+		d.Summary += "; hook completed with " + result
+	} else {
+		d.Summary += "; the hook had already been completed"
+	}
+	env.Log.Info(d.Summary, "instance", d.Request.InstanceID, "node", d.Node)
+	return d, nil
 }

@@ -24,13 +24,17 @@ const sendTimeout = 3 * time.Second
 func main() {
 	env := lambdaenv.Init()
 	lambdaenv.Serve(env, func(ctx context.Context, in input) (any, error) {
-		message := compose(env.Deployment, in)
-		err := publish(ctx, env, message)
-		if env.Notify.WebhookSecret != "" {
-			err = errors.Join(err, post(ctx, env, message))
-		}
-		return map[string]string{"summary": "sent the notification: " + message.subject}, err
+		return notify(ctx, env, in)
 	})
+}
+
+func notify(ctx context.Context, env *lambdaenv.Env, in input) (any, error) {
+	message := compose(env.Deployment, in)
+	err := publish(ctx, env, message)
+	if env.Deployment.Notify.WebhookSecret != "" {
+		err = errors.Join(err, post(ctx, env, message))
+	}
+	return map[string]string{"summary": "sent the notification: " + message.subject}, err
 }
 
 func publish(ctx context.Context, env *lambdaenv.Env, m message) error {
@@ -46,7 +50,7 @@ func publish(ctx context.Context, env *lambdaenv.Env, m message) error {
 func post(ctx context.Context, env *lambdaenv.Env, m message) error {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
-	address, err := env.AWS.Secret(ctx, env.Notify.WebhookSecret)
+	address, err := env.AWS.Secret(ctx, env.Deployment.Notify.WebhookSecret)
 	if err != nil {
 		return err
 	}

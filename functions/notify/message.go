@@ -27,7 +27,7 @@ func compose(deployment config.Deployment, in input) message {
 			lines[i] = display.Plain(lines[i], 1000)
 		}
 		return message{
-			subject: display.Plain("drain "+string(d.Notice)+": node "+d.Node.Name+" of cluster "+d.Cluster, 400),
+			subject: display.Plain("drain "+d.Notice+": node "+d.Node.Name+" of cluster "+d.Cluster, 400),
 			text:    strings.Join(lines, "\n"), link: deployment.ExecutionLink(in.ExecutionARN),
 		}
 	}

@@ -13,10 +13,9 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/failure"
-	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/nodestep"
 	"github.com/nodedrainer/node-drainer/internal/ownership"
-	"github.com/nodedrainer/node-drainer/internal/signin"
-	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
@@ -25,145 +24,153 @@ import (
 const maintenancePoll = 6 * time.Hour
 
 type resolver struct {
-	*step.Run
-	clusters *signin.Clusters
-	instance cloud.Instance
-	group    cloud.Group
+	*nodestep.Run
+	deployment config.Deployment
+	instance   cloud.Instance
+	group      cloud.Group
 }
 
-func main() {
-	env := lambdaenv.Init()
-	clusters := signin.New(env.Deployment, env.AWS)
-	step.Serve(env, drain.ResolveNode, func(ctx context.Context, run *step.Run) error {
-		r := &resolver{Run: run, clusters: clusters}
-		run.Doc.ResolveAt = time.Time{}
-		for _, look := range []func(context.Context) error{r.namedNode, r.readInstance, r.readHook, r.decide, r.awaitWindow, r.findNode} {
-			if run.Doc.Outcome != "" || !run.Doc.ResolveAt.IsZero() {
-				break
-			}
-			if err := look(ctx); err != nil {
-				r.keepHookAlive(ctx)
-				return err
-			}
+// undecided is the answer of a look that leaves it to the next.
+var undecided stage.Result
+
+var steps = nodestep.Steps{stage.ResolveNode: resolve}
+
+func main() { nodestep.Serve(steps) }
+
+func resolve(ctx context.Context, run *nodestep.Run) (result stage.Result, err error) {
+	if d := run.Doc; d.Outcome != "" {
+		return d.End(d.Outcome, d.Reason), nil // The input was an event that asks for nothing.
+	}
+	r := &resolver{Run: run, deployment: run.Env.Deployment}
+	for _, look := range []func(context.Context) (stage.Result, error){r.namedNode, r.readInstance, r.readHook, r.decide, r.awaitWindow, r.findNode} {
+		if result, err = look(ctx); err != nil {
+			r.keepHookAlive(ctx)
 		}
-		return nil
-	})
+		if err != nil || result != undecided {
+			break
+		}
+	}
+	return result, err
 }
 
 // keepHookAlive stands in for readHook when a look before it fails: a short hook would lapse
 // while EC2 is throttling.
 func (r *resolver) keepHookAlive(ctx context.Context) {
-	if request := r.Doc.Request; request.Hook == r.HookName() && r.Doc.Hook.BeatAt.Before(r.StartedAt) {
+	if request := r.Doc.Request; request.Hook == r.deployment.HookName() && r.Doc.Hook.BeatAt.Before(r.StartedAt) {
 		_, _ = r.AWS.Heartbeat(ctx, cloud.ActionOf(request)) // the look's own error is the one to report
 	}
 }
 
-func (r *resolver) readInstance(ctx context.Context) error {
+func (r *resolver) readInstance(ctx context.Context) (stage.Result, error) {
 	d := r.Doc
 	var err error
 	if r.instance, err = r.AWS.Instance(ctx, cmp.Or(d.Request.InstanceID, d.Instance.ID)); err != nil {
-		return err
+		return undecided, err
 	}
 	if d.Request.Trigger == trigger.Manual && r.instance.State == "unknown" && d.Instance.State == "" && d.Redrives == 0 {
-		return failure.New(failure.BadInput, "EC2 knows no instance "+r.instance.ID+" in "+r.Region, "check the ID, the account and the region")
+		return undecided, failure.New(failure.BadInput, "EC2 knows no instance "+r.instance.ID+" in "+r.deployment.Region, "check the ID, the account and the region")
 	}
 	if r.group, err = r.AWS.Group(ctx, cmp.Or(d.Request.Group, r.instance.Group())); err != nil {
-		return err
+		return undecided, err
 	}
-	d.Instance = drain.Instance{ID: r.instance.ID, State: r.instance.State, Group: r.group.Name, VPC: r.instance.VPC, ReadAt: step.Now()}
-	reason := ownership.LeftAlone(d.Request, r.Settings, r.instance.Tags, r.group.Name, r.group.Tags, r.instance.LaunchedAt, step.Now())
+	d.Instance = drain.Instance{
+		ID: r.instance.ID, State: r.instance.State, Group: r.group.Name, VPC: r.instance.VPC, Zone: r.instance.Zone, Type: r.instance.Type, ReadAt: r.Now(),
+	}
+	reason := ownership.LeftAlone(d.Request, r.Settings, r.instance.Tags, r.group.Name, r.group.Tags, r.instance.LaunchedAt, r.Now())
 	switch {
 	case reason == "" || d.Node.UID != "":
 	case d.Request.Trigger == trigger.Manual:
-		return failure.New(failure.BadInput, r.instance.ID+" is not ours to drain: "+reason, "name an instance of a cluster that this stack serves")
-	case d.Request.Hook != r.Name:
-		d.End(drain.Ignored, reason)
+		return undecided, failure.New(failure.BadInput, r.instance.ID+" is not ours to drain: "+reason, "name an instance of a cluster that this stack serves")
+	case d.Request.Hook != r.deployment.Name:
+		return d.End(drain.Ignored, reason), nil
 	}
-	return nil
+	return undecided, nil
 }
 
 // readHook heartbeats, which is the only way to learn whether our hook holds the instance.
-func (r *resolver) readHook(ctx context.Context) error {
+func (r *resolver) readHook(ctx context.Context) (stage.Result, error) {
 	d := r.Doc
 	if d.Request.Hook == "" {
-		return nil
+		return undecided, nil
 	}
-	if d.Request.Hook != r.HookName() && d.Hook.Limit.IsZero() {
-		d.End(drain.Ignored, "the hook "+d.Request.Hook+" is another party's")
-		return nil
+	if d.Request.Hook != r.deployment.HookName() && d.Hook.Limit.IsZero() {
+		return d.End(drain.Ignored, "the hook "+d.Request.Hook+" is another party's"), nil
 	}
 	hooks, err := r.AWS.Hooks(ctx, d.Request.Group)
 	if err != nil {
-		return err
+		return undecided, err
 	}
 	hook, held := hooks[d.Request.Hook]
 	if held {
 		if held, err = r.AWS.Heartbeat(ctx, cloud.ActionOf(d.Request)); err != nil {
-			return err
+			return undecided, err
 		}
 	}
 	if held {
-		d.Hold(hook.Timeout, step.Now())
-		return nil
+		d.SetHook(hook.Timeout, r.Now())
+		return undecided, nil
 	}
 	d.Hook.Held = false
 	members, err := r.AWS.Memberships(ctx, r.instance.ID)
 	if member, inGroup := members[r.instance.ID]; err == nil && r.instance.Up() && (!inGroup || member.State == cloud.InService) {
-		d.End(drain.Withdrawn, r.instance.ID+" is not leaving its group: the event is out of date")
+		return d.End(drain.Withdrawn, r.instance.ID+" is not leaving its group: the event is out of date"), nil
 	}
-	return err
+	return undecided, err
 }
 
-func (r *resolver) decide(context.Context) error {
+func (r *resolver) decide(context.Context) (stage.Result, error) {
 	d := r.Doc
 	var badTag error
-	if d.Action, badTag = d.Request.Action(r.Events, r.instance.Tags, r.group.Tags); badTag != nil {
+	if d.Action, badTag = d.Request.Action(r.Settings.Events, r.instance.Tags, r.group.Tags); badTag != nil {
 		d.Note(badTag.Error())
 	}
 	cluster, tagged := ownership.ServedCluster(r.Settings, r.instance.Tags, r.group.Tags)
+	d.Cluster = cmp.Or(d.Cluster, cluster)
 	switch {
 	case cluster == "" && tagged && d.Node.UID == "":
-		d.End(drain.Ignored, r.instance.ID+" belongs to another cluster")
+		return d.End(drain.Ignored, r.instance.ID+" belongs to another cluster"), nil
 	case d.Action == config.ActionIgnore:
-		d.End(drain.Ignored, "the action for "+string(d.Request.Trigger)+" is ignore")
-	case !r.instance.Up() && (d.Request.Trigger != trigger.StateChange || r.instance.State == "unknown"):
-		d.End(drain.Gone, r.instance.ID+" is already "+r.instance.State)
-	case r.instance.Up() && d.Request.Outlived(r.instance.LaunchedAt, step.Now()):
-		d.End(drain.Withdrawn, r.instance.ID+" has outlived the event")
+		return d.End(drain.Ignored, "the action for "+string(d.Request.Trigger)+" is ignore"), nil
+	case !r.instance.Up() && (!d.Request.Traits().AlreadyDown || r.instance.State == "unknown"):
+		return d.End(drain.Gone, r.instance.ID+" is already "+r.instance.State), nil
+	case r.instance.Up() && d.Request.Outlived(r.instance.LaunchedAt, r.Now()):
+		return d.End(drain.Withdrawn, r.instance.ID+" has outlived the event"), nil
 	case d.Instance.Terminated():
 		d.Deadline = time.Time{} // nothing more can happen to it
 	case d.Request.Involuntary():
 		d.Deadline = d.Request.Deadline
 	}
-	d.Cluster = cmp.Or(d.Cluster, cluster)
-	return nil
+	return undecided, nil
 }
 
 // awaitWindow puts a maintenance drain off until its lead time, and ends it if AWS has withdrawn it.
-func (r *resolver) awaitWindow(ctx context.Context) error {
+func (r *resolver) awaitWindow(ctx context.Context) (stage.Result, error) {
 	d := r.Doc
-	if d.Request.Trigger != trigger.Maintenance {
-		return nil
+	if !d.Request.Traits().Scheduled {
+		return undecided, nil
 	}
 	window, err := r.AWS.MaintenanceWindow(ctx, r.instance.ID)
 	if err != nil {
-		return err
+		return undecided, err
 	}
-	now, startAt := step.Now(), window.Add(-r.Events.MaintenanceLeadTime.Std())
+	now, startAt := r.Now(), window.Add(-r.Settings.Events.MaintenanceLeadTime.Std())
 	switch {
 	case window.IsZero() && d.Deadline.IsZero() && now.Sub(d.Request.Time) < time.Minute:
-		d.ResolveAt, d.Summary = d.ShortPollAt(d.StartedAt, now), "waiting for EC2 to list the maintenance that Health announced"
+		return stage.Repeat(d.ShortPollAt(d.StartedAt, now), "waiting for EC2 to list the maintenance that Health announced").Via(stage.WaitForWindow), nil
 	case window.IsZero():
-		d.End(drain.Withdrawn, "AWS no longer plans maintenance for "+r.instance.ID)
+		return d.End(drain.Withdrawn, "AWS no longer plans maintenance for "+r.instance.ID), nil
 	case now.Before(startAt):
 		d.Deadline = window
-		d.Postpone(timing.Earliest(startAt, now.Add(maintenancePoll)))
-		d.Summary = fmt.Sprintf("waiting until %s: the maintenance window opens at %s", display.Stamp(startAt), display.Stamp(window))
+		d.Postpone()
+		summary := fmt.Sprintf("waiting until %s: the maintenance window opens at %s", display.Stamp(startAt), display.Stamp(window))
+		return stage.Repeat(timing.Earliest(startAt, now.Add(maintenancePoll)), summary).Via(stage.WaitForWindow), nil
 	case window.After(now):
 		d.Deadline = window
-	case !d.Deadline.After(now):
+	default:
 		// The window is open, so the maintenance may come at any moment.
-		d.Deadline = now.Add(timing.SpotNotice)
+		if soon := now.Add(timing.SpotNotice); !d.Deadline.After(now) || d.Deadline.After(soon) {
+			d.Deadline = soon
+		}
 	}
-	return nil
+	return undecided, nil
 }

@@ -5,44 +5,59 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/kube"
-	"github.com/nodedrainer/node-drainer/internal/step"
+	"github.com/nodedrainer/node-drainer/internal/stage"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
+const (
+	// An instance that started less than youngFor ago may be about to register its Node, and would
+	// then get pods. It has joinWait to do so.
+	youngFor = 15 * time.Minute
+	joinWait = 30 * time.Second
+	joinPoll = 5 * time.Second
+)
+
 // namedNode finds the instance of a request that names a Node.
-func (r *resolver) namedNode(ctx context.Context) error {
+func (r *resolver) namedNode(ctx context.Context) (stage.Result, error) {
 	d := r.Doc
-	if _, served := r.Cluster(d.Request.Cluster); d.Request.Cluster != "" && !served {
-		return failure.New(failure.BadInput, fmt.Sprintf("this stack does not serve cluster %q", d.Request.Cluster), "name one from its settings")
+	if _, served := r.Settings.Cluster(d.Request.Cluster); d.Request.Cluster != "" && !served {
+		return undecided, failure.New(failure.BadInput, fmt.Sprintf("this stack does not serve cluster %q", d.Request.Cluster), "name one from its settings")
 	}
 	if d.Request.InstanceID != "" || d.Instance.ID != "" {
-		return nil
+		return undecided, nil
 	}
 	names, err := r.candidates(ctx)
 	if err != nil {
-		return err
+		return undecided, err
 	}
 	if len(names) != 1 {
-		return failure.New(failure.BadInput, "the input names a node and no cluster", "add \"cluster\": one of "+strings.Join(names, ", "))
+		return undecided, failure.New(failure.BadInput, "the input names a node and no cluster", "add \"cluster\": one of "+strings.Join(names, ", "))
 	}
-	node, err := r.ask(ctx, names[0], func(client *kube.Client) (*kube.Node, error) { return client.Node(ctx, d.Request.Node) })
+	var node *kube.Node
+	err = r.Clusters.Use(ctx, names[0], func(client *kube.Client) (err error) {
+		node, err = client.Node(ctx, d.Request.Node)
+		return err
+	})
 	switch {
 	case err != nil:
-		return err
+		return undecided, err
 	case node == nil && d.Redrives > 0:
-		d.End(drain.NoNode, "cluster "+names[0]+" no longer has a node "+d.Request.Node)
-		return nil
+		return d.End(drain.NoNode, "cluster "+names[0]+" no longer has a node "+d.Request.Node), nil
 	case node == nil:
-		return failure.New(failure.BadInput, "cluster "+names[0]+" has no node "+d.Request.Node, "take the name from `kubectl get nodes`")
+		return undecided, failure.New(failure.BadInput, "cluster "+names[0]+" has no node "+d.Request.Node, "take the name from `kubectl get nodes`")
 	case node.InstanceID == "":
-		return failure.New(failure.BadInput, "the providerID of node "+node.Name+" names no EC2 instance", "name a node that runs on EC2")
+		return undecided, failure.New(failure.BadInput, "the providerID of node "+node.Name+" names no EC2 instance", "name a node that runs on EC2")
 	}
 	d.Cluster, d.Instance.ID = names[0], node.InstanceID
-	return nil
+	return undecided, nil
 }
 
 // candidates returns the instance's cluster or, if nothing names it, all that it could be.
@@ -51,7 +66,7 @@ func (r *resolver) candidates(ctx context.Context) ([]string, error) {
 	var all []string
 	if d.ClusterCount == 0 || d.Cluster == "" {
 		var err error
-		if all, err = r.clusters.Names(ctx); err != nil {
+		if all, err = r.Clusters.Names(ctx); err != nil {
 			return nil, err
 		}
 		d.ClusterCount = len(all)
@@ -62,67 +77,69 @@ func (r *resolver) candidates(ctx context.Context) ([]string, error) {
 	return all, nil
 }
 
-func (r *resolver) findNode(ctx context.Context) error {
+func (r *resolver) findNode(ctx context.Context) (stage.Result, error) {
 	d := r.Doc
 	if asked := d.Request.Cluster; asked != "" && d.Cluster != "" && asked != d.Cluster {
-		return failure.New(failure.BadInput, r.instance.ID+" belongs to cluster "+d.Cluster+", not "+asked, "leave the cluster out")
+		return undecided, failure.New(failure.BadInput, r.instance.ID+" belongs to cluster "+d.Cluster+", not "+asked, "leave the cluster out")
 	}
 	names, err := r.candidates(ctx)
 	if err != nil {
-		return err
+		return undecided, err
 	}
+	var answered []string
 	for _, name := range names {
-		node, err := r.ask(ctx, name, func(client *kube.Client) (*kube.Node, error) { return r.nodeIn(ctx, client) })
-		switch {
-		case r.clusters.NotLetIn(name, err) && d.Cluster == "":
-		case r.clusters.NotLetIn(name, err) && !d.Hook.Held && d.Node.UID == "" && d.Request.Trigger != trigger.Manual:
-			d.End(drain.Ignored, "cluster "+name+" has not let our role in")
-			return nil
-		case err != nil:
+		var node *kube.Node
+		err := r.Clusters.Use(ctx, name, func(client *kube.Client) (err error) {
+			node, err = client.Refind(ctx, cmp.Or(d.Node.Name, d.Request.Node), r.instance.ID, r.instance.Zone, r.instance.Type)
 			return err
+		})
+		switch {
+		case r.Clusters.NotLetIn(name, err) && d.Cluster == "":
+		case r.Clusters.NotLetIn(name, err) && !d.Hook.Held && d.Node.UID == "" && d.Request.Trigger != trigger.Manual:
+			return d.End(drain.Ignored, "cluster "+name+" has not let our role in"), nil
+		case err != nil:
+			return undecided, err
 		case node != nil:
-			r.found(name, node)
-			return nil
+			return r.found(name, node), nil
+		default:
+			answered = append(answered, name)
 		}
 	}
-	if d.Node.UID == "" || !r.instance.Up() {
-		d.End(drain.NoNode, "no Node has "+r.instance.ID+" in its providerID")
-		return nil
-	}
-	d.LoseNode(step.Now())
-	d.Resolved, d.Summary = true, "node "+d.Node.Name+" was deleted while "+r.instance.ID+" still runs"
-	return nil
+	return r.foundNone(answered), nil
 }
 
-func (r *resolver) nodeIn(ctx context.Context, client *kube.Client) (*kube.Node, error) {
-	if name := cmp.Or(r.Doc.Node.Name, r.Doc.Request.Node); name != "" {
-		if node, err := client.Node(ctx, name); err != nil || node != nil && node.InstanceID == r.instance.ID {
-			return node, err
-		}
-	}
-	return client.FindNode(ctx, r.instance.ID, r.instance.Zone, r.instance.Type)
-}
-
-func (r *resolver) ask(ctx context.Context, cluster string, read func(*kube.Client) (*kube.Node, error)) (*kube.Node, error) {
-	client, err := r.clusters.Open(ctx, cluster)
-	if err != nil {
-		return nil, err
-	}
-	node, err := read(client)
-	if err != nil {
-		r.clusters.Forget(cluster)
-	}
-	return node, err
-}
-
-func (r *resolver) found(cluster string, node *kube.Node) {
+func (r *resolver) found(cluster string, node *kube.Node) stage.Result {
 	d := r.Doc
 	d.Cluster = cluster
 	d.SetNode(node.Name, node.UID)
 	if node.Karpenters() {
-		d.End(drain.Ignored, "Karpenter drains node "+node.Name)
-		return
+		return d.End(drain.Ignored, "Karpenter drains node "+node.Name)
 	}
-	d.Resolved, d.Node.Delete = true, d.Instance.Terminated() && r.Events.DeleteNode
-	d.Summary = fmt.Sprintf("%s (%s) is node %s of cluster %s", r.instance.ID, r.instance.State, node.Name, cluster)
+	d.Node.Delete = d.Instance.Terminated() && r.Settings.Events.DeleteNode
+	return stage.GoOn(fmt.Sprintf("%s (%s) is node %s of cluster %s", r.instance.ID, r.instance.State, node.Name, cluster))
+}
+
+// foundNone goes on with the drain of an instance that runs: no Node does not mean no targets.
+func (r *resolver) foundNone(clusters []string) stage.Result {
+	d, now := r.Doc, r.Now()
+	none := "no Node has " + r.instance.ID + " in its providerID"
+	if !r.instance.Up() || len(clusters) == 0 {
+		return d.End(drain.NoNode, none)
+	}
+	d.Node.MissingSince = timing.Earliest(d.Node.MissingSince, now)
+	giveUpAt := timing.Earliest(d.Node.MissingSince.Add(joinWait), timing.ForceAt(d.Deadline, 0))
+	if now.Sub(r.instance.LaunchedAt) < youngFor && now.Before(giveUpAt) {
+		return stage.Repeat(timing.Earliest(now.Add(joinPoll), giveUpAt), none+", but it has only just started: waiting until "+display.Stamp(giveUpAt))
+	}
+	if d.Node.UID == "" && (d.Action == config.ActionCordon || !d.Request.Traits().LeavesBalancersWithoutNode) {
+		return d.End(drain.NoNode, none+", and its load balancers are left alone")
+	}
+	if d.Cluster == "" {
+		d.Candidates = clusters
+	}
+	d.LoseNode()
+	if d.Node.UID != "" {
+		return stage.GoOn("node " + d.Node.Name + " was deleted while " + r.instance.ID + " still runs")
+	}
+	return stage.GoOn(none + ": only its load balancers are left to drain")
 }

@@ -84,8 +84,8 @@ func uninstall(ctx context.Context, env *lambdaenv.Env) error {
 	groups, err := env.AWS.Groups(ctx)
 	for _, group := range groups {
 		err = errors.Join(err, hooks.Remove(ctx, env.AWS, env.Deployment, group, nil))
-		if _, ours := ownership.SelectsGroup(env.Settings, group.Name, group.Tags); ours && env.Hooks.Name != "" {
-			err = errors.Join(err, hooks.Release(ctx, env.AWS, group, env.Hooks.Name))
+		if _, ours := ownership.SelectsGroup(env.Deployment.Settings, group.Name, group.Tags); ours && env.Deployment.Hooks.Name != "" {
+			err = errors.Join(err, hooks.Release(ctx, env.AWS, group, env.Deployment.Hooks.Name))
 		}
 	}
 	// A state machine is not deleted while one of its executions sleeps.
@@ -98,13 +98,13 @@ func uninstall(ctx context.Context, env *lambdaenv.Env) error {
 // awaitDrains returns the executions that still run when the wait ends. It does not wait for
 // maintenance, which may be weeks away.
 func awaitDrains(ctx context.Context, env *lambdaenv.Env) ([]cloud.Execution, error) {
-	for giveUpAt := time.Now().Add(destroyWait); ; time.Sleep(2 * time.Second) {
-		running, err := env.AWS.Executions(ctx, env.StateMachineARN, cloud.Running, time.Time{})
+	for giveUpAt := env.Now().Add(destroyWait); ; <-env.Clock.After(2 * time.Second) {
+		running, err := env.AWS.Executions(ctx, env.Deployment.StateMachineARN, cloud.Running, time.Time{})
 		draining := slices.ContainsFunc(running, func(execution cloud.Execution) bool {
 			_, kind, _ := trigger.ParseExecutionName(execution.Name)
 			return kind != trigger.Maintenance
 		})
-		if err != nil || !draining || time.Now().After(giveUpAt) {
+		if err != nil || !draining || env.Now().After(giveUpAt) {
 			return running, err
 		}
 	}

@@ -29,15 +29,15 @@ func main() {
 		ctx, cancel := context.WithDeadline(ctx, deadline.Add(-answerMargin))
 		defer cancel()
 		data, err := handle(ctx, env, event)
-		for giveUpAt := time.Now().Add(policySpread); refused(err) && time.Now().Before(giveUpAt); {
-			time.Sleep(2 * time.Second)
+		for giveUpAt := env.Now().Add(policySpread); refused(err) && env.Now().Before(giveUpAt); {
+			<-env.Clock.After(2 * time.Second)
 			data, err = handle(ctx, env, event)
 		}
 		if err != nil {
 			err = failure.Of(cloud.Explain(err))
 		}
 		// The ID never changes: a new one would make CloudFormation delete the old, and so the hooks.
-		return env.Name + "-" + event.LogicalResourceID, data, err
+		return env.Deployment.Name + "-" + event.LogicalResourceID, data, err
 	}))
 }
 

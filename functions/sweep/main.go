@@ -24,28 +24,34 @@ type waiter struct {
 func main() {
 	env := lambdaenv.Init()
 	lambdaenv.Serve(env, func(ctx context.Context, _ json.RawMessage) (any, error) {
-		groups, err := env.AWS.Groups(ctx)
-		if err != nil {
-			return nil, err
-		}
-		// One group's or one cluster's trouble must not cost another its heartbeat.
-		letIn, err := hooks.LetIn(ctx, env.AWS, env.Deployment)
-		var waiters []waiter
-		for _, group := range groups {
-			found, failed := visit(ctx, env, group, letIn)
-			waiters, err = append(waiters, found...), errors.Join(err, failed)
-		}
-		return nil, errors.Join(err, tend(ctx, env, waiters))
+		return sweep(ctx, env)
 	})
 }
 
+func sweep(ctx context.Context, env *lambdaenv.Env) (any, error) {
+	groups, err := env.AWS.Groups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// One group's or one cluster's trouble must not cost another its heartbeat.
+	letIn, err := hooks.LetIn(ctx, env.AWS, env.Deployment)
+	var waiters []waiter
+	for _, group := range groups {
+		found, failed := visit(ctx, env, group, letIn)
+		waiters, err = append(waiters, found...), errors.Join(err, failed)
+	}
+	return nil, errors.Join(err, tend(ctx, env, waiters))
+}
+
 func visit(ctx context.Context, env *lambdaenv.Env, group cloud.Group, letIn []string) ([]waiter, error) {
-	if cluster, _ := ownership.SelectsGroup(env.Settings, group.Name, group.Tags); cluster == "" && !hooks.Selects(env.Settings, group, letIn) {
+	cluster, matches := ownership.SelectsGroup(env.Deployment.Settings, group.Name, group.Tags)
+	selected := matches && hooks.Admitted(env.Deployment.Settings, cluster, letIn)
+	if cluster == "" && !selected {
 		return nil, nil
 	}
 	var present map[string]cloud.Hook
 	var installErr error
-	if hooks.Selects(env.Settings, group, letIn) {
+	if selected {
 		present, installErr = hooks.Install(ctx, env.AWS, env.Deployment, group.Name)
 	}
 	ids, err := env.AWS.Waiting(ctx, group)
@@ -53,7 +59,7 @@ func visit(ctx context.Context, env *lambdaenv.Env, group cloud.Group, letIn []s
 		// A group that is no longer selected may still have the hook, and drains that failed.
 		present, err = env.AWS.Hooks(ctx, group.Name)
 	}
-	hook, hooked := present[env.HookName()]
+	hook, hooked := present[env.Deployment.HookName()]
 	if len(ids) == 0 || !hooked {
 		return nil, errors.Join(installErr, err)
 	}

@@ -19,7 +19,7 @@ const secondLook = 3 * time.Second
 func tend(ctx context.Context, env *lambdaenv.Env, waiters []waiter) error {
 	var err error
 	for look := 1; len(waiters) > 0; look++ {
-		executions, listErr := env.AWS.Executions(ctx, env.StateMachineARN, "", time.Now().Add(-timing.LongestHook))
+		executions, listErr := env.AWS.Executions(ctx, env.Deployment.StateMachineARN, "", env.Now().Add(-timing.LongestHook))
 		if listErr != nil {
 			return errors.Join(err, listErr)
 		}
@@ -33,11 +33,13 @@ func tend(ctx context.Context, env *lambdaenv.Env, waiters []waiter) error {
 			case look == 1:
 				unattended = append(unattended, w)
 			default:
-				err = errors.Join(err, w.start(ctx, env, trigger.Termination, time.Now()))
+				err = errors.Join(err, w.start(ctx, env, trigger.Termination, env.Now()))
 			}
 		}
 		if waiters = unattended; len(waiters) > 0 {
-			time.Sleep(secondLook)
+			if asleep := env.SleepUntil(ctx, env.Now().Add(secondLook)); asleep != nil {
+				return errors.Join(err, asleep)
+			}
 		}
 	}
 	return err
@@ -64,8 +66,8 @@ func (w waiter) afterFailure(ctx context.Context, env *lambdaenv.Env, failed clo
 		return err
 	}
 	w.since = timing.Earliest(w.since, failed.StartedAt)
-	until := timing.HoldUntil(failed.StoppedAt, env.Drain.HoldFor.Std(), timing.HookLimit(w.since, w.timeout))
-	if !time.Now().Before(until) {
+	until := timing.HoldUntil(failed.StoppedAt, env.Deployment.Drain.HoldFor.Std(), timing.HookLimit(w.since, w.timeout))
+	if !env.Now().Before(until) {
 		return w.start(ctx, env, trigger.Final, failed.StoppedAt)
 	}
 	log.Info("holding the instance of a failed drain", "until", until)
@@ -82,8 +84,8 @@ func (w waiter) start(ctx context.Context, env *lambdaenv.Env, kind trigger.Trig
 	name := request.ExecutionName()
 	// Nobody has heartbeated a lost event's hook, so it began no more than one timeout ago.
 	if request.Time = w.since; w.since.IsZero() {
-		request.Time = time.Now().Add(-w.timeout)
+		request.Time = env.Now().Add(-w.timeout)
 	}
 	env.Log.Info("starting an execution", "instance", w.InstanceID, "execution", name)
-	return env.AWS.Start(ctx, env.StateMachineARN, name, drain.New(request))
+	return env.AWS.Start(ctx, env.Deployment.StateMachineARN, name, drain.New(request))
 }

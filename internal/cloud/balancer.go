@@ -37,54 +37,57 @@ func (a *Account) Balancers(d config.Deployment, pace func(context.Context) erro
 
 func (b Balancers) arn(id balancing.ID) *string { return new(b.arnPrefix + string(id)) }
 
-// Holding is how a balancer holds an instance.
-type Holding struct {
+// Registration is an instance's state in one balancer.
+type Registration struct {
 	Registered bool
 	Ports      []int32 // on which a target group has it registered
 	Draining   bool
 }
 
-// Holding reads the instance's real state in a balancer.
-func (b Balancers) Holding(ctx context.Context, id balancing.ID, instanceID string) (Holding, error) {
+// Present reports whether the balancer still has the instance.
+func (r Registration) Present() bool { return r.Registered || r.Draining }
+
+// Registration reads the instance's real state in a balancer.
+func (b Balancers) Registration(ctx context.Context, id balancing.ID, instanceID string) (Registration, error) {
 	if err := b.pace(ctx); err != nil {
-		return Holding{}, err
+		return Registration{}, err
 	}
 	if id.Classic() {
-		return b.classicHolding(ctx, id, instanceID)
+		return b.classicRegistration(ctx, id, instanceID)
 	}
 	// All targets, because asking by ID alone finds only the group's default port.
 	output, err := elbv2.NewFromConfig(b.config).DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: b.arn(id)})
 	if err != nil {
-		return Holding{}, orMissing(err)
+		return Registration{}, orMissing(err)
 	}
-	var holding Holding
+	var registration Registration
 	for _, target := range output.TargetHealthDescriptions {
 		switch {
 		case target.Target == nil || target.TargetHealth == nil || aws.ToString(target.Target.Id) != instanceID:
 		case target.TargetHealth.Reason == elbv2types.TargetHealthReasonEnumNotRegistered:
 		case target.TargetHealth.State == elbv2types.TargetHealthStateEnumDraining:
-			holding.Draining = true
+			registration.Draining = true
 		default:
-			holding.Registered, holding.Ports = true, append(holding.Ports, aws.ToInt32(target.Target.Port))
+			registration.Registered, registration.Ports = true, append(registration.Ports, aws.ToInt32(target.Target.Port))
 		}
 	}
-	return holding, nil
+	return registration, nil
 }
 
-// classicHolding reads the description: a draining instance is InService, and OutOfService can
+// classicRegistration reads the description: a draining instance is InService, and OutOfService can
 // mean no more than unhealthy.
-func (b Balancers) classicHolding(ctx context.Context, id balancing.ID, instanceID string) (Holding, error) {
+func (b Balancers) classicRegistration(ctx context.Context, id balancing.ID, instanceID string) (Registration, error) {
 	output, err := elb.NewFromConfig(b.config).DescribeInstanceHealth(ctx, &elb.DescribeInstanceHealthInput{
 		LoadBalancerName: new(id.Name()), Instances: []elbtypes.Instance{{InstanceId: &instanceID}},
 	})
 	if hasCode(err, "InvalidInstance") || err == nil && len(output.InstanceStates) == 0 {
-		return Holding{}, nil
+		return Registration{}, nil
 	} else if err != nil {
-		return Holding{}, orMissing(err)
+		return Registration{}, orMissing(err)
 	}
 	description := strings.ToLower(aws.ToString(output.InstanceStates[0].Description))
 	draining := strings.Contains(description, "deregistration currently in progress")
-	return Holding{Draining: draining, Registered: !draining && !strings.Contains(description, "not currently registered")}, nil
+	return Registration{Draining: draining, Registered: !draining && !strings.Contains(description, "not currently registered")}, nil
 }
 
 // Delay reads how long a target group keeps a target draining.

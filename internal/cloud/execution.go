@@ -37,6 +37,9 @@ func ExecutionARN(stateMachineARN, name string) string {
 	return strings.Replace(stateMachineARN, ":stateMachine:", ":execution:", 1) + ":" + name
 }
 
+// ExecutionName returns the name in an execution's ARN.
+func ExecutionName(arn string) string { return arn[strings.LastIndex(arn, ":")+1:] }
+
 // Start starts an execution. That one of this name exists already is a success: duplicates collapse.
 func (a *Account) Start(ctx context.Context, stateMachineARN, name string, input any) error {
 	text, err := json.Marshal(input)

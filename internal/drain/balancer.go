@@ -1,16 +1,57 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/balancing"
+	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // maxTracked bounds the document when every target group of a cluster holds every node.
 const maxTracked = 50
+
+// Balancers is the progress of leaving load balancers. It is done when no target is left.
+type Balancers struct {
+	Phase
+	Labelled bool `json:"labelled,omitempty"`
+	// KeptFor names the Service whose last endpoints kept the node in its balancers at KeptAt.
+	KeptFor string    `json:"keptFor,omitempty"`
+	KeptAt  time.Time `json:"keptAt,omitzero"`
+
+	Search
+	DeregisteredAt time.Time  `json:"deregisteredAt,omitzero"`
+	Draining       []Balancer `json:"draining,omitempty"`
+	// Untracked is the cursor at which Draining ran out of room. The search returns to it later.
+	Untracked string `json:"untracked,omitempty"`
+	// Left lists the first of the balancers that have let the instance go.
+	Left []balancing.ID `json:"left,omitempty"`
+
+	Recheck Recheck `json:"recheck,omitzero"`
+}
+
+// Search is the progress of asking balancers, in the order of their IDs, whether they have the instance.
+type Search struct {
+	// Cursor is the last one that was asked.
+	Cursor  string `json:"cursor,omitempty"`
+	Unasked int    `json:"unasked,omitempty"`
+	// Asked counts the balancers that could have the instance, and Calls all calls to ELB.
+	Asked int `json:"asked,omitempty"`
+	Calls int `json:"calls,omitempty"`
+}
+
+// Recheck is Verify's own search, which takes more than one step only when AWS's rate limit is short.
+type Recheck struct {
+	Search
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	// Found lists the first balancers that still have the instance.
+	Found []balancing.ID `json:"found,omitempty"`
+}
 
 // Balancer is one in which the instance is draining.
 type Balancer struct {
@@ -30,56 +71,112 @@ func (b *Balancers) Track(balancer Balancer) {
 	}
 }
 
-// Deregistered ends discovery, and lets pods that waited for it be looked at again.
-func (d *Document) Deregistered(now time.Time) {
-	d.Balancers.DeregisteredAt, d.Balancers.DueAt, d.Balancers.Unasked = now, now, 0
-	d.Pods.DueAt = timing.Earliest(d.Pods.DueAt, now)
-	d.Summary = "no load balancer holds the instance"
-	if draining := d.Balancers.Draining; len(draining) > 0 {
-		d.Summary = fmt.Sprintf("deregistered from %s, the first being %s", display.Count(len(draining), "load balancer"), draining[0].ID.Name())
+// Drained moves a balancer from those that the drain waits for to those that it has left.
+func (b *Balancers) Drained(id balancing.ID) {
+	b.Draining = slices.DeleteFunc(b.Draining, func(balancer Balancer) bool { return balancer.ID == id })
+	if len(b.Left) < maxTracked && !slices.Contains(b.Left, id) {
+		b.Left = append(b.Left, id)
 	}
 }
 
-// BalancersTimedOut ends the balancer phase, and says so, if it has lasted maxWait.
-func (d *Document) BalancersTimedOut(maxWait time.Duration, now time.Time) bool {
+// SearchLeft reports whether Deregister has balancers left to ask.
+func (b *Balancers) SearchLeft() bool { return b.DeregisteredAt.IsZero() && b.GaveUp == "" }
+
+// SearchAgain starts the whole phase afresh, because a target is back.
+func (b *Balancers) SearchAgain() { *b = Balancers{Labelled: b.Labelled} }
+
+// SearchDue reports whether Deregister should have its turn before the pods have their next.
+func (d *Document) SearchDue(now time.Time) bool {
+	dueAt := d.SearchDueAt()
+	return d.Balancers.SearchLeft() && !d.OutOfTime(now) && (!d.PodsPending() || !dueAt.IsZero() && !now.Before(dueAt))
+}
+
+// SearchDueAt returns the zero time if Deregister has nothing to do. A node that is kept in its
+// balancers for a Service's sake stays there for as long as none of its pods moves.
+func (d *Document) SearchDueAt() time.Time {
 	b := &d.Balancers
-	if now.Before(b.StartedAt.Add(maxWait)) {
-		return false
+	if !b.SearchLeft() || !b.Labelled && !b.KeptAt.IsZero() && (d.Pods.Evicted == 0 || !d.Pods.MovedAt.After(b.KeptAt)) {
+		return time.Time{}
 	}
-	d.Summary = fmt.Sprintf("loadBalancers.maxWait (%s) was reached before every balancer was asked", maxWait)
+	return cmp.Or(b.DueAt, d.StartedAt)
+}
+
+// LeadTimeRuns reports whether evictions must still wait for loadBalancers.leadTime. There is no
+// lead where pods have to move before the node can leave its balancers.
+func (d *Document) LeadTimeRuns(settings config.LoadBalancers, now time.Time) bool {
+	b := &d.Balancers
+	leads := settings.LeadTime > 0 && d.Request.Traits().Queues && b.KeptFor == "" && b.GaveUp == "" && d.Pods.Evicted == 0 && d.PodsPending()
+	return leads && (b.DeregisteredAt.IsZero() || now.Before(b.DeregisteredAt.Add(settings.LeadTime.Std())))
+}
+
+// BalancerLimit returns when work on balancers that began at the given time is given up.
+func (d *Document) BalancerLimit(since time.Time, settings config.LoadBalancers) Limit {
+	limit := d.limit(since, "loadBalancers.maxWait", settings.MaxWait)
+	if d.Instance.Terminated() {
+		// It has no deadline, but its targets serve nobody, and its Node is waiting to be deleted.
+		return limit.orSooner(since.Add(timing.BestEffort), "the instance had been terminated")
+	}
+	return limit
+}
+
+// Deregistered ends the search.
+func (d *Document) Deregistered(now time.Time) stage.Result {
+	b := &d.Balancers
+	b.DeregisteredAt, b.DueAt, b.Unasked = now, now, 0
+	summary := "no load balancer holds the instance"
 	if len(b.Draining) > 0 {
-		d.Summary = fmt.Sprintf("loadBalancers.maxWait (%s) was reached while %s still held the instance", maxWait, b.Draining[0].ID.Name())
+		summary = fmt.Sprintf("deregistered from %s, the first being %s", display.Count(len(b.Draining), "load balancer"), b.Draining[0].ID.Name())
 	}
-	d.Skip(d.Summary)
-	b.DeregisteredAt, b.DoneAt = timing.Earliest(b.DeregisteredAt, now), now
-	return true
+	return stage.GoOn(summary).WithEvent("Deregistered")
 }
 
-// ReportBalancers says what the drain still waits for, and sleeps until a known end if there is one.
-func (d *Document) ReportBalancers(maxWait time.Duration, now time.Time) {
+// GiveUpOnBalancers stops the search and the wait.
+func (d *Document) GiveUpOnBalancers(reason string) stage.Result {
 	b := &d.Balancers
+	b.GaveUp = reason
+	summary := NotAllAsked(reason)
+	if len(b.Draining) > 0 {
+		summary = StillTarget(reason, b.Draining[0].ID)
+	}
+	return stage.GaveUp(summary).WithEvent("BalancersTimedOut")
+}
+
+// StillTarget names a balancer that the drain has stopped waiting for.
+func StillTarget(reason string, id balancing.ID) string {
+	return reason + " while " + id.Name() + " still held the instance"
+}
+
+// NotAllAsked says that a search was cut short.
+func NotAllAsked(reason string) string { return reason + " before every balancer was asked" }
+
+// ReportTargets ends a round of CheckELB. It sleeps until a known end if there is one.
+func (d *Document) ReportTargets(settings config.LoadBalancers, now time.Time) stage.Result {
+	b := &d.Balancers
+	b.GaveUp = ""
+	limit := d.BalancerLimit(b.StartedAt, settings)
 	switch {
 	case len(b.Draining) == 0 && b.Untracked == "":
-		b.DoneAt, d.Summary = now, "no load balancer holds the instance"
-		return
-	case d.BalancersTimedOut(maxWait, now):
-		return
+		result := stage.GoOn("no load balancer holds the instance")
+		if b.Done() {
+			return result
+		}
+		b.DoneAt = now
+		return result.WithEvent("BalancersDrained")
+	case limit.Reached(now):
+		return d.GiveUpOnBalancers(limit.Reason)
 	case len(b.Draining) == 0:
 		b.Cursor, b.Untracked, b.DeregisteredAt, b.DueAt = b.Untracked, "", time.Time{}, now
-		d.Summary = "the first balancers have drained: looking at the rest"
-		return
+		return stage.GoTo(stage.Deregister, "the first balancers have drained: looking at the rest")
 	}
-	last := b.Draining[0]
-	for _, balancer := range b.Draining {
-		if balancer.EndsAt.After(last.EndsAt) {
-			last = balancer
-		}
+	last := slices.MaxFunc(b.Draining, func(x, y Balancer) int { return x.EndsAt.Compare(y.EndsAt) })
+	if d.Request.Involuntary() && !d.daemonsPending() && last.EndsAt.After(limit.At) {
+		// Nothing holds the instance and no pod waits for the balancers, so waiting would change nothing.
+		return d.GiveUpOnBalancers("the deregistration delay outlasts the notice, so the drain ended")
 	}
-	d.Summary = fmt.Sprintf("waiting for %s: %s is draining", display.Count(len(b.Draining), "load balancer"), last.ID.Name())
-	b.DueAt = d.ShortPollAt(timing.Latest(last.EndsAt, b.DeregisteredAt), now)
+	summary := fmt.Sprintf("waiting for %s: %s is draining", display.Count(len(b.Draining), "load balancer"), last.ID.Name())
+	at := d.ShortPollAt(timing.Latest(last.EndsAt, b.DeregisteredAt), now)
 	if last.EndsAt.After(now) {
-		b.DueAt = last.EndsAt
-		d.Summary += " until " + display.Stamp(last.EndsAt)
+		at, summary = last.EndsAt, summary+" until "+display.Stamp(last.EndsAt)
 	}
-	b.DueAt = timing.Earliest(b.DueAt, b.StartedAt.Add(maxWait))
+	return stage.Repeat(timing.Earliest(at, limit.At), summary)
 }

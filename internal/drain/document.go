@@ -9,6 +9,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
@@ -21,36 +22,39 @@ const Version = 1
 type Document struct {
 	Summary     string           `json:"summary"`
 	Receipt     *Receipt         `json:"receipt,omitempty"`
-	Next        Step             `json:"next"`
+	Next        stage.Name       `json:"next"`
 	WaitSeconds int              `json:"waitSeconds"`
-	Notice      Notice           `json:"notice,omitempty"`
+	Notice      string           `json:"notice,omitempty"`
 	Failure     *failure.Failure `json:"failure,omitempty"`
 	Outcome     Outcome          `json:"outcome,omitempty"`
 	Reason      string           `json:"reason,omitempty"` // for the outcome
 
-	Version  int             `json:"version"`
-	Request  trigger.Request `json:"request"`
-	Action   config.Action   `json:"action,omitempty"`
-	Cluster  string          `json:"cluster,omitempty"`
-	Instance Instance        `json:"instance,omitzero"`
-	Node     Node            `json:"node,omitzero"`
-	Hook     Hook            `json:"hook,omitzero"`
+	Version int `json:"version"`
+	// Execution says which execution wrote the document. In any other, only its request counts.
+	Execution string          `json:"execution,omitempty"`
+	Request   trigger.Request `json:"request"`
+	Action    config.Action   `json:"action,omitempty"`
+	Cluster   string          `json:"cluster,omitempty"`
+	Instance  Instance        `json:"instance,omitzero"`
+	Node      Node            `json:"node,omitzero"`
+	Hook      Hook            `json:"hook,omitzero"`
+	// Candidates lists the clusters that an instance with no cluster tag and no Node may yet join.
+	Candidates []string `json:"candidates,omitempty"`
 	// ClusterCount is how many clusters share this stack's allowance of balancer calls.
 	ClusterCount int `json:"clusterCount,omitempty"`
 
-	// Deadline is when this drain's own event takes the instance. See also Marks.Deadline.
+	// Deadline is when this drain's own event takes the instance. Another event's is in the Node's marks.
 	Deadline  time.Time `json:"deadline,omitzero"`
 	TimeoutAt time.Time `json:"timeoutAt,omitzero"`
 	// Overdue says that an earlier step saw the timeout pass. Only then may a step act on it,
 	// because the first step after a redrive may not yet be told of that redrive.
 	Overdue bool `json:"overdue,omitempty"`
 
-	Resolved  bool      `json:"resolved,omitempty"`
-	ResolveAt time.Time `json:"resolveAt,omitzero"`
 	Turn      Turn      `json:"turn,omitzero"`
 	Pods      Pods      `json:"pods,omitzero"`
 	Volumes   Phase     `json:"volumes,omitzero"`
 	Balancers Balancers `json:"balancers,omitzero"`
+	Verified  Verified  `json:"verified,omitzero"`
 
 	Skipped []string `json:"skipped,omitempty"`
 	Notes   []string `json:"notes,omitempty"`
@@ -61,16 +65,28 @@ type Document struct {
 	UpdatedAt time.Time `json:"updatedAt,omitzero"`
 	Steps     int       `json:"steps,omitempty"`
 	Redrives  int       `json:"redrives,omitempty"`
+
+	FirstGraph
 }
 
-// Notice asks the state machine to send a notification before it goes on.
-type Notice string
+// FirstGraph holds what only executions of the first release's state machine need.
+type FirstGraph struct {
+	// Stage is the stage that comes next, where Next can only name a Task that this graph has.
+	Stage stage.Name `json:"stage,omitempty"`
+	// The first release's functions route by these, and may get the document during a deploy.
+	Resolved  bool      `json:"resolved,omitempty"`
+	ResolveAt time.Time `json:"resolveAt,omitzero"`
+}
 
-// The notices.
-const (
-	NoticeBlocked Notice = "blocked"
-	NoticeForced  Notice = "forced"
-)
+// Verified is what Verify has found.
+type Verified struct {
+	// At is the time of the look that gave the outcome.
+	At time.Time `json:"at,omitzero"`
+	// Emptied says that this look found no pod and no volume left.
+	Emptied bool `json:"emptied,omitempty"`
+	// Restarts counts the looks that sent the drain back to its start.
+	Restarts int `json:"restarts,omitempty"`
+}
 
 // Instance is what EC2 last said of the machine.
 type Instance struct {
@@ -78,6 +94,8 @@ type Instance struct {
 	State  string    `json:"state,omitempty"`
 	Group  string    `json:"group,omitempty"`
 	VPC    string    `json:"vpc,omitempty"`
+	Zone   string    `json:"zone,omitempty"`
+	Type   string    `json:"type,omitempty"`
 	ReadAt time.Time `json:"readAt,omitzero"`
 }
 
@@ -89,18 +107,14 @@ type Node struct {
 	Name       string    `json:"name"`
 	UID        string    `json:"uid"`
 	CordonedAt time.Time `json:"cordonedAt,omitzero"`
-	// Gone says that someone deleted the Node in mid-drain. Only balancers are left to wait for.
+	// Gone says that the instance runs and has no Node, so that only balancers are left to wait for.
 	Gone bool `json:"gone,omitempty"`
+	// MissingSince is when ResolveNode first found none.
+	MissingSince time.Time `json:"missingSince,omitzero"`
+	// Unfinished says that the Node was deleted before its pods and volumes had left.
+	Unfinished bool `json:"unfinished,omitempty"`
 	// Delete asks for the Node object to be removed once its pods and volumes are free.
 	Delete bool `json:"delete,omitempty"`
-}
-
-// Hook is the lifecycle action that holds the instance.
-type Hook struct {
-	Held           bool      `json:"held"`
-	TimeoutSeconds int       `json:"timeoutSeconds"`
-	Limit          time.Time `json:"limit"`
-	BeatAt         time.Time `json:"beatAt,omitzero"`
 }
 
 // Phase is the progress of one kind of work.
@@ -108,6 +122,8 @@ type Phase struct {
 	StartedAt time.Time `json:"startedAt,omitzero"`
 	DueAt     time.Time `json:"dueAt,omitzero"`
 	DoneAt    time.Time `json:"doneAt,omitzero"`
+	// GaveUp says why the drain waits no longer, although the work is not done.
+	GaveUp string `json:"gaveUp,omitempty"`
 }
 
 // Begin notes the first time that the phase is worked on.
@@ -120,57 +136,11 @@ func (p *Phase) Begin(now time.Time) {
 // Done reports whether the phase has ended.
 func (p Phase) Done() bool { return !p.DoneAt.IsZero() }
 
-// Turn is the drain's place among those that may evict at a time. It is done once the turn has come.
-type Turn struct {
-	Phase
-	Slot      string    `json:"slot,omitempty"`
-	SlotUntil time.Time `json:"slotUntil,omitzero"`
-}
-
-// Pods is the progress of eviction. It is done when only the last tier, if any, is left.
-type Pods struct {
-	Phase
-	Total     int      `json:"total"`
-	Remaining int      `json:"remaining"`
-	Unasked   int      `json:"unasked"`
-	Evicted   int      `json:"evicted"`
-	Forced    int      `json:"forced"`
-	Blockers  []string `json:"blockers,omitempty"`
-
-	MovedAt         time.Time `json:"movedAt,omitzero"`
-	CheckedAt       time.Time `json:"checkedAt,omitzero"`
-	BlockedNotified bool      `json:"blockedNotified,omitempty"`
-	Tainted         bool      `json:"tainted,omitempty"`
-	// Comebacks counts, by controller, the steps that evicted a pod made after the cordon.
-	Comebacks map[string]int `json:"comebacks,omitempty"`
-
-	// Daemons counts the opted-in DaemonSet pods, which the deadline wants gone by DaemonsBy.
-	Daemons   int       `json:"daemons,omitempty"`
-	DaemonsBy time.Time `json:"daemonsBy,omitzero"`
-	// LastTier is the final round, after the volume and balancer waits.
-	LastTier Phase `json:"lastTier,omitzero"`
-}
-
-// Balancers is the progress of leaving load balancers. It is done when no target is left.
-type Balancers struct {
-	Phase
-	Labelled bool `json:"labelled,omitempty"`
-	// KeptFor names the Service whose last endpoints keep the node in its balancers for now.
-	KeptFor string `json:"keptFor,omitempty"`
-	// Cursor is the last balancer that discovery asked, in the order of their IDs.
-	Cursor         string     `json:"cursor,omitempty"`
-	Unasked        int        `json:"unasked,omitempty"`
-	DeregisteredAt time.Time  `json:"deregisteredAt,omitzero"`
-	Draining       []Balancer `json:"draining,omitempty"`
-	// Untracked is the cursor at which Draining ran out of room. Discovery returns to it later.
-	Untracked string `json:"untracked,omitempty"`
-}
-
 // New starts the document of a request.
 func New(request trigger.Request) *Document {
 	return &Document{
 		Summary: "asked to drain " + request.InstanceID + request.Node + " for " + string(request.Trigger),
-		Next:    ResolveNode, Version: Version, Request: request,
+		Next:    stage.ResolveNode, Version: Version, Request: request,
 	}
 }
 
@@ -179,16 +149,22 @@ const (
 	maxTextLength = 400
 )
 
-// Skip records work that was left undone. A drain with any is not called drained.
-func (d *Document) Skip(text string) { d.Skipped = appendCapped(d.Skipped, text) }
-
 // Note records something that an operator may want to know.
-func (d *Document) Note(text string) { d.Notes = appendCapped(d.Notes, text) }
+func (d *Document) Note(text string) { d.Notes = AppendCapped(d.Notes, text) }
 
-func appendCapped(list []string, text string) []string {
+// AppendCapped adds a line to one of the document's lists, unless the list has it or is full.
+func AppendCapped(list []string, text string) []string {
 	text = display.Plain(text, maxTextLength)
 	if len(list) >= maxListed || slices.Contains(list, text) {
 		return list
 	}
 	return append(list, text)
+}
+
+// Clusters returns the instance's cluster or, if nothing has told which that is, all that it may join.
+func (d *Document) Clusters() []string {
+	if d.Cluster != "" {
+		return []string{d.Cluster}
+	}
+	return d.Candidates
 }

@@ -6,8 +6,16 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
-// Hold records a hook that has just taken a heartbeat. Its limit becomes a hard deadline.
-func (d *Document) Hold(timeout time.Duration, now time.Time) {
+// Hook is the lifecycle action that holds the instance.
+type Hook struct {
+	Held           bool      `json:"held"`
+	TimeoutSeconds int       `json:"timeoutSeconds"`
+	Limit          time.Time `json:"limit"`
+	BeatAt         time.Time `json:"beatAt,omitzero"`
+}
+
+// SetHook records a hook that has just taken a heartbeat. Its limit becomes a hard deadline.
+func (d *Document) SetHook(timeout time.Duration, now time.Time) {
 	limit := timing.HookLimit(d.Request.Time, timeout)
 	if !limit.After(now) {
 		// The action is alive, so it is younger than the event says: an old event was pasted or redriven.

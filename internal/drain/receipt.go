@@ -1,11 +1,13 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
@@ -15,7 +17,7 @@ type Outcome string
 
 // The outcomes.
 const (
-	Drained    Outcome = "drained"    // reads showed that pods, volumes and targets are gone
+	Drained    Outcome = "drained"    // the look just before the release showed that pods, volumes and targets are gone
 	Incomplete Outcome = "incomplete" // something was skipped or timed out
 	Cordoned   Outcome = "cordoned"
 	Abandoned  Outcome = "abandoned" // timed out, and the hook gets ABANDON
@@ -48,21 +50,21 @@ type Seconds struct {
 	Total     float64 `json:"total"`
 }
 
-// FinalOutcome returns the outcome of a drain that has reached Complete.
-func (d *Document) FinalOutcome() Outcome {
-	switch {
-	case d.Outcome != "":
-		return d.Outcome
-	case len(d.Skipped) > 0:
-		return Incomplete
-	default:
-		return Drained
+// lookLife is how old the look behind an outcome may be when the instance is released.
+const lookLife = 15 * time.Second
+
+// MayRelease reports whether the drain has an outcome that still holds. Nothing can come back to a
+// terminated instance, and an outcome that needed no look cannot go stale.
+func (d *Document) MayRelease(now time.Time) bool {
+	if d.Verified.At.IsZero() {
+		return d.Outcome != "" && d.Outcome != Drained
 	}
+	return now.Sub(d.Verified.At) <= lookLife || d.Instance.Terminated()
 }
 
 // Close writes the receipt. hookResult is what the hook was completed with, if it was.
-func (d *Document) Close(hookResult string, now time.Time) {
-	outcome := d.FinalOutcome()
+func (d *Document) Close(hookResult string, now time.Time) stage.Result {
+	outcome, subject := d.Outcome, cmp.Or(d.Node.Name, d.Instance.ID)
 	d.Receipt = &Receipt{
 		Outcome: outcome, Trigger: d.Request.Trigger, InstanceID: d.Instance.ID, Cluster: d.Cluster, Node: d.Node.Name,
 		Evicted: d.Pods.Evicted, Forced: d.Pods.Forced, Skipped: d.Skipped, HookResult: hookResult,
@@ -72,20 +74,22 @@ func (d *Document) Close(hookResult string, now time.Time) {
 		},
 	}
 	counts := fmt.Sprintf("%s evicted, %d forced", display.Count(d.Pods.Evicted, "pod"), d.Pods.Forced)
+	var summary string
 	switch outcome {
 	case Drained:
-		d.Summary = fmt.Sprintf("drained %s in %.0fs: %s", d.Node.Name, d.Receipt.Seconds.Total, counts)
+		summary = fmt.Sprintf("drained %s in %.0fs: %s", subject, d.Receipt.Seconds.Total, counts)
 	case Incomplete:
-		d.Summary = fmt.Sprintf("drained %s in part: %s; %s", d.Node.Name, counts, d.Skipped[0])
+		summary = fmt.Sprintf("drained %s in part: %s; %s", subject, counts, d.Skipped[0])
 	default:
-		d.Summary = "ended as " + string(outcome) + ": " + d.Reason
+		summary = "ended as " + string(outcome) + ": " + d.Reason
 	}
 	if hookResult != "" {
-		d.Summary += "; hook completed with " + hookResult
+		summary += "; hook completed with " + hookResult
 	}
 	if d.Pods.Forced > 0 {
-		d.Notice = NoticeForced
+		return stage.GoTo(stage.NotifyForced, summary)
 	}
+	return stage.GoOn(summary)
 }
 
 func (p Phase) seconds(now time.Time) float64 {

@@ -5,6 +5,8 @@ import (
 	"hash/fnv"
 	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
@@ -16,20 +18,9 @@ const (
 
 	firstHourPoll = 45 * time.Second
 	laterPoll     = 4 * time.Minute
-
-	// An execution dies at 25,000 history events. A drain starts with freeSteps and earns another
-	// every stepEvery; one that has spent more waits laterPoll before each step, except in the home
-	// stretch before its deadline. That keeps the longest hook's drain under 20,000.
-	freeSteps   = 450
-	stepEvery   = 220 * time.Second
-	homeStretch = 20 * time.Minute
+	// verifyRoom is kept back from a deadline, so that the last look comes while the instance is there.
+	verifyRoom = 5 * time.Second
 )
-
-// Rationed reports whether the drain must save on steps.
-func (d *Document) Rationed(now time.Time) bool {
-	earned := int(min(now.Sub(d.StartedAt), timing.LongestHook) / stepEvery)
-	return d.Steps > freeSteps+earned && (d.Deadline.IsZero() || now.Before(d.Deadline.Add(-homeStretch)))
-}
 
 // PollAt returns when to look again at something that has not changed since the given time. The
 // wait grows with the standstill, and is jittered so that drains started together drift apart.
@@ -49,42 +40,45 @@ func (d *Document) ShortPollAt(since, now time.Time) time.Time {
 	return timing.Earliest(d.PollAt(since, now), now.Add(ShortPoll))
 }
 
-// secondsUntil turns a due time into a Wait, cut short by the next heartbeat or deadline.
-func (d *Document) secondsUntil(step Step, dueAt, now time.Time) int {
-	if step == NeedsAttention || step == Done {
-		return 0
+// secondsUntil turns a due time into a Wait, cut short by the next heartbeat or the deadline.
+func (d *Document) secondsUntil(at time.Time, step stage.Name, now time.Time) int {
+	if step != stage.Complete {
+		at = timing.Latest(at, d.slowedUntil(now))
 	}
-	// A step that asked for a look at the instance has had its wait already.
-	if d.Rationed(now) && step != Complete && step != ResolveNode && now.Sub(d.Instance.ReadAt) > silentNodeLook {
-		rationed := now.Add(laterPoll)
-		if !d.Deadline.IsZero() {
-			rationed = timing.Earliest(rationed, d.Deadline.Add(-homeStretch))
-		}
-		dueAt = timing.Latest(dueAt, rationed)
-	}
-	if !dueAt.IsZero() && d.Resolved {
-		dueAt = timing.Earliest(dueAt, d.Hook.nextBeat(), d.Deadline)
-		if d.Pods.Done() && d.Pods.Daemons > 0 && d.Pods.LastTier.StartedAt.IsZero() {
-			dueAt = timing.Earliest(dueAt, d.Pods.DaemonsBy)
-		}
-	} else if !dueAt.IsZero() {
-		dueAt = timing.Earliest(dueAt, d.Hook.nextBeat())
+	at = timing.Earliest(at, d.Hook.nextBeat())
+	if d.Deadline.After(now) {
+		at = timing.Earliest(at, d.Deadline)
 	}
 	// Last, so that a heartbeat that keeps failing cannot make the drain spin.
 	if d.Trouble != nil && d.Trouble.Step == step {
-		dueAt = timing.Latest(dueAt, d.Trouble.retryAt())
+		at = timing.Latest(at, d.Trouble.retryAt())
 	}
-	if !dueAt.After(now) {
-		return 0
-	}
-	return int((dueAt.Sub(now) + time.Second - 1) / time.Second)
+	return int((max(at.Sub(now), 0) + time.Second - 1) / time.Second)
 }
 
-// SlotNeededUntil returns how long a slot must last to cover a step that starts now and the wait
-// after it. A holder that dies frees its slot soon after.
-func (d *Document) SlotNeededUntil(now time.Time) time.Time {
-	if d.Steps >= freeSteps {
-		return now.Add(3 * laterPoll)
+// Limit is when a wait for volumes or balancers is given up, and what sets that time.
+type Limit struct {
+	At     time.Time
+	Reason string
+}
+
+// Reached reports whether the wait is over.
+func (l Limit) Reached(now time.Time) bool { return !now.Before(l.At) }
+
+func (l Limit) orSooner(at time.Time, reason string) Limit {
+	if !at.IsZero() && at.Before(l.At) {
+		return Limit{at, reason}
 	}
-	return d.PollAt(timing.Earliest(d.Pods.MovedAt, now), now.Add(timing.StepLimit))
+	return l
+}
+
+func (d *Document) limit(since time.Time, key string, maxWait config.Duration) Limit {
+	limit := Limit{since.Add(maxWait.Std()), fmt.Sprintf("%s (%s) was reached", key, maxWait)}
+	if !d.Deadline.IsZero() {
+		limit = limit.orSooner(d.Deadline.Add(-verifyRoom), "the deadline came")
+	}
+	if d.daemonsPending() {
+		limit = limit.orSooner(d.Pods.DaemonsBy, "the deadline called for the DaemonSet pods to stop")
+	}
+	return limit
 }

@@ -22,8 +22,11 @@ var nodeName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
 
 // Open returns the document that a state's input is, or starts. Bad input gives a document that
 // has already failed, so that the failure takes the same way as any other.
-func Open(raw []byte, region string, now time.Time) *drain.Document {
-	document, err := open(raw, region, now)
+//
+// ours says whether a document's execution is the present one. Of any other document, such as an
+// earlier drain's output that was pasted as input, only the request is kept.
+func Open(raw []byte, region string, ours func(execution string) bool, now time.Time) *drain.Document {
+	document, err := open(raw, region, ours, now)
 	if err != nil {
 		document = drain.New(trigger.Request{Trigger: trigger.Manual})
 		document.Stop(failure.New(failure.BadInput, err.Error(), InputHelp))
@@ -31,7 +34,7 @@ func Open(raw []byte, region string, now time.Time) *drain.Document {
 	return document
 }
 
-func open(raw []byte, region string, now time.Time) (*drain.Document, error) {
+func open(raw []byte, region string, ours func(string) bool, now time.Time) (*drain.Document, error) {
 	if len(raw) > MaxSize {
 		return nil, fmt.Errorf("the input is larger than the limit of %d KiB", MaxSize>>10)
 	}
@@ -40,7 +43,7 @@ func open(raw []byte, region string, now time.Time) (*drain.Document, error) {
 		return nil, fmt.Errorf("the input cannot be read: %w", plainly(err))
 	}
 	if fields["request"] != nil {
-		return openDocument(raw)
+		return openDocument(raw, ours)
 	}
 	// A Catch adds this to the input of a first step that could not run.
 	var caught *drain.Caught
@@ -60,7 +63,7 @@ func open(raw []byte, region string, now time.Time) (*drain.Document, error) {
 	return document, err
 }
 
-func openDocument(raw []byte) (*drain.Document, error) {
+func openDocument(raw []byte, ours func(string) bool) (*drain.Document, error) {
 	var document drain.Document
 	if err := json.Unmarshal(raw, &document); err != nil {
 		return nil, fmt.Errorf("the drain document cannot be read: %w", plainly(err))
@@ -69,11 +72,22 @@ func openDocument(raw []byte) (*drain.Document, error) {
 		return nil, fmt.Errorf("the drain document has version %d, and this release reads 1 to %d", document.Version, drain.Version)
 	}
 	request := document.Request
+	if !ours(document.Execution) {
+		caught := document.Caught
+		document = *drain.New(request)
+		document.Caught = caught
+	}
 	if document.Failure == nil && document.Outcome == "" && !trigger.IsInstanceID(request.InstanceID) && !nodeName.MatchString(request.Node) {
 		return nil, errors.New("the drain document names no instance and no node")
 	}
+	if request.InstanceID != "" && !trigger.IsInstanceID(request.InstanceID) {
+		return nil, fmt.Errorf("the drain document's instanceId %.40q is not like i-0123456789abcdef0", request.InstanceID)
+	}
 	if document.Outcome == drain.Incomplete && len(document.Skipped) == 0 {
 		return nil, errors.New("the drain document is incomplete, and does not say what was skipped")
+	}
+	if !request.Trigger.Drains() {
+		return nil, fmt.Errorf("the drain document's trigger %.40q starts no drain", request.Trigger)
 	}
 	return &document, nil
 }

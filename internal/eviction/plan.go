@@ -3,13 +3,11 @@ package eviction
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
@@ -39,11 +37,10 @@ type Rules struct {
 	MachineOff  bool // terminated: no container can still be running
 	Unreachable bool // the kubelet does not report
 	ByTaint     bool // the NoExecute taint moves the pods, not evictions
-	Paused      bool // the balancers' lead time is running
 	LastTier    bool
 
 	CordonedAt time.Time
-	Comebacks  map[string]int
+	Comebacks  Comebacks
 	// What the API server lately answered to an eviction, and to a deletion, by pod UID.
 	Refusals, RefusedDeletions map[string]Obstacle
 }
@@ -66,14 +63,8 @@ func (d Decision) String() string { return d.Pod.String() + " " + d.Reason }
 // Plan holds a decision for every pod on the node, in the order in which they go.
 type Plan []Decision
 
-const (
-	// A controller whose pods keep landing on the cordoned node gets this many more evictions.
-	maxComebacks = 2
-	// With this many such controllers, no late pod is evicted any more.
-	MaxComingBack = 20
-	// clockSlack covers whole-second creation times and the skew between Lambda and the API server.
-	clockSlack = 2 * time.Second
-)
+// clockSlack covers whole-second creation times and the skew between Lambda and the API server.
+const clockSlack = 2 * time.Second
 
 // Decide gives each pod its verdict.
 func Decide(pods []Pod, budgets []Budget, rules Rules) Plan {
@@ -130,7 +121,7 @@ func (r Rules) settled(pod Pod) (Decision, bool) {
 		return r.terminating(pod), true
 	case r.ByTaint && pod.ToleratesTaint:
 		return because(Stay, "tolerates the taint")
-	case pod.IsDaemon() && r.ComebackKey(pod) != "":
+	case pod.IsDaemon() && r.arrivedLate(pod):
 		return because(Stay, "is its DaemonSet's replacement for an evicted pod")
 	case r.keepsComingBack(pod):
 		return because(GivenUp, "keeps being put back on the node by "+cmp.Or(strings.TrimSpace(pod.OwnerKind+" "+pod.OwnerName), "someone"))
@@ -161,8 +152,8 @@ func (r Rules) next(pod Pod, first *Pod, budgets []*Budget) Decision {
 		decision.Verdict, decision.Reason = Later, reason
 		return decision
 	}
-	if hold, until := r.hold(pod); hold.Reason != "" && !decision.Urgent {
-		decision.Verdict, decision.Obstacle, decision.ReviewAt = Blocked, hold, timing.Earliest(forceAt, until)
+	if protection, until := r.protection(pod); protection.Reason != "" && !decision.Urgent {
+		decision.Verdict, decision.Obstacle, decision.ReviewAt = Blocked, protection, timing.Earliest(forceAt, until)
 		return decision
 	}
 	budget, obstacle := budgetAnswer(pod, budgets)
@@ -188,8 +179,6 @@ func (r Rules) next(pod Pod, first *Pod, budgets []*Budget) Decision {
 
 func (r Rules) notYet(pod Pod, first *Pod) string {
 	switch {
-	case r.Paused:
-		return "waits for the balancers' lead time"
 	case r.ByTaint && !pod.IsDaemon():
 		return ""
 	case pod.IsDaemon() && !r.LastTier:
@@ -201,14 +190,14 @@ func (r Rules) notYet(pod Pod, first *Pod) string {
 	}
 }
 
-// hold returns what asks us not to evict the pod, and when it ends by itself, if it does.
-func (r Rules) hold(pod Pod) (Obstacle, time.Time) {
+// protection returns what asks us not to evict the pod, and when it ends by itself, if it does.
+func (r Rules) protection(pod Pod) (Obstacle, time.Time) {
 	var never time.Time
 	heldBy := func(key string) Obstacle {
 		return Obstacle{"is held by " + key, "let it finish, or remove that mark"}
 	}
-	protection, err := time.ParseDuration(pod.Annotations[karpenterHold])
-	protectedUntil := timing.Latest(pod.StartedAt, pod.CreatedAt).Add(protection)
+	period, err := time.ParseDuration(pod.Annotations[karpenterHold])
+	protectedUntil := timing.Latest(pod.StartedAt, pod.CreatedAt).Add(period)
 	switch {
 	case r.ByTaint:
 		return Obstacle{"has not yet left under the taint", "shorten its tolerationSeconds"}, never
@@ -230,22 +219,29 @@ func (r Rules) hold(pod Pod) (Obstacle, time.Time) {
 	return Obstacle{}, never
 }
 
-// ComebackKey names the controller of a pod that was made after the cordon, or returns "".
-func (r Rules) ComebackKey(pod Pod) string {
-	if r.CordonedAt.IsZero() || !pod.CreatedAt.After(r.CordonedAt.Add(clockSlack)) {
-		return ""
+// Awaits reports whether the present round of eviction waits for the pod. Opted-in DaemonSet pods
+// belong to the last tier, unless a deadline wants them gone now.
+func (r Rules) Awaits(d Decision) bool {
+	if d.Verdict == Stay || d.Verdict == GivenUp {
+		return false
 	}
-	return display.Plain(fmt.Sprintf("%s/%s/%s", pod.Namespace, pod.OwnerKind, cmp.Or(pod.OwnerName, pod.Name)), 120)
+	return r.LastTier || !d.Pod.IsDaemon() || d.Verdict == Evict || d.Verdict == Delete
 }
 
-func (r Rules) keepsComingBack(pod Pod) bool {
-	key := r.ComebackKey(pod)
-	return key != "" && (r.Comebacks[key] >= maxComebacks || len(r.Comebacks) >= MaxComingBack)
+// Where returns the decisions that pass a test.
+func (p Plan) Where(passes func(Decision) bool) Plan {
+	var found Plan
+	for _, decision := range p {
+		if passes(decision) {
+			found = append(found, decision)
+		}
+	}
+	return found
 }
 
 // With returns the decisions that have one of the verdicts.
 func (p Plan) With(verdicts ...Verdict) Plan {
-	return slices.DeleteFunc(slices.Clone(p), func(d Decision) bool { return !slices.Contains(verdicts, d.Verdict) })
+	return p.Where(func(d Decision) bool { return slices.Contains(verdicts, d.Verdict) })
 }
 
 // ReviewAt returns the first moment after now at which time alone changes a verdict.

@@ -2,7 +2,10 @@
 package failure
 
 import (
+	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/nodedrainer/node-drainer/internal/display"
 )
@@ -49,4 +52,23 @@ func Of(err error) *Failure {
 		return failure
 	}
 	return New(ServiceUnavailable, err.Error(), "check the health of the cluster and of AWS")
+}
+
+const fixFollows = ". Fix: "
+
+// Message is the text with which a step throws the failure.
+func (f *Failure) Message() string { return f.What + fixFollows + f.Fix }
+
+// Caught returns the failure behind an error that the state machine caught: the one that a step
+// threw, or else StepFailed.
+func Caught(name, cause string) *Failure {
+	var thrown struct{ ErrorMessage string }
+	if slices.Contains(Names, Name(name)) && json.Unmarshal([]byte(cause), &thrown) == nil {
+		// What happened may quote anything, but the fix is in our own words.
+		if i := strings.LastIndex(thrown.ErrorMessage, fixFollows); i >= 0 {
+			return New(Name(name), thrown.ErrorMessage[:i], thrown.ErrorMessage[i+len(fixFollows):])
+		}
+	}
+	return New(StepFailed, "a function failed with "+name+": "+cause,
+		"read its log with `drainctl logs`, and check the account's Lambda concurrency")
 }

@@ -44,8 +44,13 @@ func LetIn(ctx context.Context, aws *cloud.Account, d config.Deployment) ([]stri
 // Selects reports whether a group should have our hooks.
 func Selects(settings config.Settings, group cloud.Group, letIn []string) bool {
 	name, selected := ownership.SelectsGroup(settings, group.Name, group.Tags)
+	return selected && Admitted(settings, name, letIn)
+}
+
+// Admitted reports whether a group's cluster wants our hooks: a discovered one must have let us in.
+func Admitted(settings config.Settings, name string, letIn []string) bool {
 	cluster, _ := settings.Cluster(name)
-	return selected && (name == "" || cluster.Access != config.Discovered || slices.Contains(letIn, name))
+	return name == "" || cluster.Access != config.Discovered || slices.Contains(letIn, name)
 }
 
 // Install gives a group the wanted hooks, where it lacks them, and returns all that it then has.

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodedrainer/node-drainer/internal/display"
-	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
@@ -18,19 +17,19 @@ type Event struct {
 	Warning         bool
 }
 
-// TellNode records an Event on a Node.
-func (c *Client) TellNode(ctx context.Context, node drain.Node, event Event) error {
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: types.UID(node.UID)}
-	return c.tell(ctx, metav1.NamespaceDefault, about, event)
+// RecordOnNode records an Event on a Node.
+func (c *Client) RecordOnNode(ctx context.Context, name, uid string, event Event) error {
+	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: name, UID: types.UID(uid)}
+	return c.record(ctx, metav1.NamespaceDefault, about, event)
 }
 
-// TellPod records an Event on a pod.
-func (c *Client) TellPod(ctx context.Context, pod eviction.Pod, event Event) error {
+// RecordOnPod records an Event on a pod.
+func (c *Client) RecordOnPod(ctx context.Context, pod eviction.Pod, event Event) error {
 	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.UID)}
-	return c.tell(ctx, pod.Namespace, about, event)
+	return c.record(ctx, pod.Namespace, about, event)
 }
 
-func (c *Client) tell(ctx context.Context, namespace string, about corev1.ObjectReference, event Event) error {
+func (c *Client) record(ctx context.Context, namespace string, about corev1.ObjectReference, event Event) error {
 	kind, now := corev1.EventTypeNormal, metav1.Now()
 	if event.Warning {
 		kind = corev1.EventTypeWarning

@@ -22,12 +22,13 @@ const stackLabel = "node-drainer/stack"
 type Leases struct {
 	client *Client
 	stack  string
+	now    func() time.Time
 }
 
 // Leases returns those of the named stack.
-func (c *Client) Leases(stack string) Leases {
+func (c *Client) Leases(stack string, now func() time.Time) Leases {
 	// The hash keeps apart stacks whose names differ only in case, which a Lease's name cannot show.
-	return Leases{c, fmt.Sprintf("%s-%.3x", strings.ToLower(stack), sha256.Sum256([]byte(stack)))}
+	return Leases{c, fmt.Sprintf("%s-%.3x", strings.ToLower(stack), sha256.Sum256([]byte(stack))), now}
 }
 
 // TakeSlot returns the holder's slot, or a free one out of so many, or "" if all are taken.
@@ -41,10 +42,10 @@ func (l Leases) TakeSlot(ctx context.Context, holder string, slots int, until ti
 	for i := range list.Items {
 		lease := &list.Items[i]
 		existing[lease.Name] = lease
-		if holderOf(lease) == holder {
-			return l.hold(ctx, lease, holder, until)
+		if l.holderOf(lease) == holder {
+			return l.acquire(ctx, lease, holder, until)
 		}
-		if holderOf(lease) != "" {
+		if l.holderOf(lease) != "" {
 			busy++
 		}
 	}
@@ -55,8 +56,8 @@ func (l Leases) TakeSlot(ctx context.Context, holder string, slots int, until ti
 		if lease == nil {
 			lease = l.blank(name)
 		}
-		if busy < slots && holderOf(lease) == "" {
-			if slot, err := l.hold(ctx, lease, holder, until); slot != "" || err != nil {
+		if busy < slots && l.holderOf(lease) == "" {
+			if slot, err := l.acquire(ctx, lease, holder, until); slot != "" || err != nil {
 				return slot, err
 			}
 		}
@@ -68,18 +69,18 @@ func (l Leases) TakeSlot(ctx context.Context, holder string, slots int, until ti
 // another holder has the slot.
 func (l Leases) KeepSlot(ctx context.Context, slot, holder string, until time.Time) (bool, error) {
 	lease, err := l.get(ctx, slot)
-	if err != nil || holderOf(lease) != "" && holderOf(lease) != holder {
+	if err != nil || l.holderOf(lease) != "" && l.holderOf(lease) != holder {
 		return false, err
 	}
-	slot, err = l.hold(ctx, lease, holder, until)
+	slot, err = l.acquire(ctx, lease, holder, until)
 	return slot != "", err
 }
 
-func (l Leases) hold(ctx context.Context, lease *coordinationv1.Lease, holder string, until time.Time) (string, error) {
+func (l Leases) acquire(ctx context.Context, lease *coordinationv1.Lease, holder string, until time.Time) (string, error) {
 	lease.Spec = coordinationv1.LeaseSpec{}
-	if left := time.Until(until); left > 0 {
+	if left := until.Sub(l.now()); left > 0 {
 		lease.Spec = coordinationv1.LeaseSpec{
-			HolderIdentity: &holder, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(left/time.Second) + 1),
+			HolderIdentity: &holder, RenewTime: new(metav1.NewMicroTime(l.now())), LeaseDurationSeconds: new(int32(left/time.Second) + 1),
 		}
 	}
 	if won, err := l.put(ctx, lease); !won {
@@ -89,10 +90,10 @@ func (l Leases) hold(ctx context.Context, lease *coordinationv1.Lease, holder st
 }
 
 // holderOf returns "" for a slot that is free, or whose holder has stopped renewing it.
-func holderOf(lease *coordinationv1.Lease) string {
+func (l Leases) holderOf(lease *coordinationv1.Lease) string {
 	spec := lease.Spec
 	if spec.HolderIdentity == nil || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil ||
-		time.Since(spec.RenewTime.Time) > time.Duration(*spec.LeaseDurationSeconds)*time.Second {
+		l.now().Sub(spec.RenewTime.Time) > time.Duration(*spec.LeaseDurationSeconds)*time.Second {
 		return ""
 	}
 	return *spec.HolderIdentity
@@ -110,7 +111,7 @@ func (l Leases) BookCalls(ctx context.Context, pace balancing.Pace, calls int, s
 		if lease.Spec.RenewTime != nil {
 			bookedUntil = lease.Spec.RenewTime.Time
 		}
-		now := time.Now()
+		now := l.now()
 		times, _ := pace.Book(bookedUntil, calls, now)
 		if times[0].After(now) && times[0].After(startBy) {
 			return nil, times[0], nil
@@ -124,7 +125,7 @@ func (l Leases) BookCalls(ctx context.Context, pace balancing.Pace, calls int, s
 			return times, time.Time{}, err
 		}
 	}
-	return nil, time.Now().Add(time.Second), nil
+	return nil, l.now().Add(time.Second), nil
 }
 
 func (l Leases) blank(name string) *coordinationv1.Lease {

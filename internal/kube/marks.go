@@ -21,12 +21,17 @@ import (
 // ErrNodeGone says that the Node was deleted, or replaced by another of the same name.
 var ErrNodeGone = errors.New("the Node is gone")
 
+// ErrNodeChanged says that someone has written the Node since it was read.
+var ErrNodeChanged = errors.New("the Node has changed")
+
 const maxConflicts = 8
 
 // Marking is what a drain wants on its Node, besides the cordon. What is there already is left as
 // it is, and is not recorded as ours.
 type Marking struct {
-	Claim        marks.Claim
+	Claim marks.Claim
+	// Renew writes the claim even if the execution has one, so that the sweep sees a redrive begin.
+	Renew        bool
 	Link         string
 	Exclude      bool
 	Taint        bool
@@ -58,12 +63,10 @@ func (c *Client) Mark(ctx context.Context, node *Node, marking Marking) (*Node, 
 }
 
 // Unmark drops the claims of the given executions. With the last claim it undoes all that the marks
-// list. It fails if the Node has changed since it was read: a new drain may have begun.
+// list. It fails with ErrNodeChanged if the Node is not as it was read: a new drain may have begun.
 func (c *Client) Unmark(ctx context.Context, node *Node, executions []string) error {
 	record, patch := node.Marks, newNodePatch()
-	record.Claims = slices.DeleteFunc(slices.Clone(record.Claims), func(claim marks.Claim) bool {
-		return slices.Contains(executions, claim.Execution)
-	})
+	record.Claims = record.Without(executions...)
 	if len(record.Claims) > 0 {
 		patch.annotations[marks.AnnotationMarks] = encode(record)
 	} else {
@@ -79,8 +82,25 @@ func (c *Client) Unmark(ctx context.Context, node *Node, executions []string) er
 			return slices.Contains(record.Taints, taint.Key)
 		})
 	}
-	_, err := c.patchNode(ctx, node, patch)
+	_, err := c.patchUnchanged(ctx, node, patch)
 	return err
+}
+
+// AnnounceRestore records that the sweep may change the instance's registrations until the given
+// time. It fails as Unmark does.
+func (c *Client) AnnounceRestore(ctx context.Context, node *Node, until time.Time) (*Node, error) {
+	record, patch := node.Marks, newNodePatch()
+	record.RestoringUntil = until
+	patch.annotations[marks.AnnotationMarks] = encode(record)
+	return c.patchUnchanged(ctx, node, patch)
+}
+
+func (c *Client) patchUnchanged(ctx context.Context, node *Node, patch *nodePatch) (*Node, error) {
+	patched, err := c.patchNode(ctx, node, patch)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil, ErrNodeChanged
+	}
+	return patched, err
 }
 
 type nodePatch struct{ labels, annotations, spec map[string]any }
@@ -92,8 +112,8 @@ func newNodePatch() *nodePatch {
 func (m Marking) patchFor(node *Node) *nodePatch {
 	record, patch := node.Marks, newNodePatch()
 	record.Version = max(record.Version, marks.Version)
-	if !record.ClaimedBy(m.Claim.Execution) {
-		record.Claims = append(slices.Clone(record.Claims), m.Claim)
+	if m.Renew || !record.ClaimedBy(m.Claim.Execution) {
+		record.Claims = append(record.Without(m.Claim.Execution), m.Claim)
 		patch.annotations[marks.AnnotationExecution] = m.Link
 	}
 	if node.Labels[marks.LabelDraining] == "" {

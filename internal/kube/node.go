@@ -106,6 +106,26 @@ func (c *Client) FindNode(ctx context.Context, instanceID, zone, instanceType st
 	return nil, nil
 }
 
+// Refind is FindNode for an instance whose Node may be known by name, which saves the search.
+func (c *Client) Refind(ctx context.Context, name, instanceID, zone, instanceType string) (*Node, error) {
+	var named *Node
+	if name != "" {
+		var err error
+		if named, err = c.Node(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	known := named != nil && named.InstanceID == instanceID
+	if known && named.Ready {
+		return named, nil
+	}
+	found, err := c.FindNode(ctx, instanceID, zone, instanceType)
+	if err == nil && known && (found == nil || !found.Ready) {
+		return named, nil
+	}
+	return found, err
+}
+
 // EachNode visits the Nodes that a label selector matches, until visit returns false.
 func (c *Client) EachNode(ctx context.Context, selector string, visit func(*Node) bool) error {
 	request := func() *rest.Request { return c.core.Get().Resource("nodes").Param("labelSelector", selector) }
@@ -121,9 +141,9 @@ func (c *Client) EachNode(ctx context.Context, selector string, visit func(*Node
 }
 
 // DeleteNode removes this very Node, and no successor of the same name.
-func (c *Client) DeleteNode(ctx context.Context, node *Node) error {
-	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(types.UID(node.UID))}}
-	err := c.do(ctx, c.core.Delete().Resource("nodes").Name(node.Name).Body(options), nil)
+func (c *Client) DeleteNode(ctx context.Context, name, uid string) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(types.UID(uid))}}
+	err := c.do(ctx, c.core.Delete().Resource("nodes").Name(name).Body(options), nil)
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
 	}

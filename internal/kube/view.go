@@ -149,6 +149,13 @@ func (v *View) Err() error {
 	return v.err
 }
 
+// Pods returns the pods as they are now, in no order.
+func (v *View) Pods() []eviction.Pod {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.Collect(maps.Values(v.pods))
+}
+
 // Plan decides on the pods as they are now.
 func (v *View) Plan(rules eviction.Rules) eviction.Plan {
 	v.mu.Lock()

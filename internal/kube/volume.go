@@ -12,6 +12,23 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/eviction"
 )
 
+// UnusedVolumes returns those of the volumes that none of the pods uses. Working that out from what
+// stays needs no memory of what was evicted, or by whom.
+func (c *Client) UnusedVolumes(ctx context.Context, volumes []string, pods []eviction.Pod) ([]string, error) {
+	for _, pod := range pods {
+		// A finished pod has unmounted its volumes, although it still names their claims.
+		if pod.Finished || len(volumes) == 0 {
+			continue
+		}
+		inUse, err := c.volumesOf(ctx, pod)
+		if err != nil {
+			return nil, err
+		}
+		volumes = slices.DeleteFunc(slices.Clone(volumes), func(name string) bool { return slices.Contains(inUse, name) })
+	}
+	return volumes, nil
+}
+
 // AttachedVolumes returns the names of the PersistentVolumes that are attached to a node, sorted.
 // VolumeAttachments have no selector for the node, so this reads all of them, a page at a time.
 func (c *Client) AttachedVolumes(ctx context.Context, node string) ([]string, error) {
@@ -32,8 +49,8 @@ func (c *Client) AttachedVolumes(ctx context.Context, node string) ([]string, er
 	return volumes, err
 }
 
-// VolumesOf returns the names of the PersistentVolumes that a pod claims.
-func (c *Client) VolumesOf(ctx context.Context, pod eviction.Pod) ([]string, error) {
+// volumesOf returns the names of the PersistentVolumes that a pod claims.
+func (c *Client) volumesOf(ctx context.Context, pod eviction.Pod) ([]string, error) {
 	var volumes []string
 	for _, name := range pod.Claims {
 		var claim corev1.PersistentVolumeClaim

@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-lambda-go/lambda/messages"
+	"k8s.io/utils/clock"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
@@ -18,16 +20,36 @@ import (
 
 // Env is what a function has to work with.
 type Env struct {
-	config.Deployment
-	AWS *cloud.Account
-	Log *slog.Logger
+	Deployment config.Deployment
+	AWS        *cloud.Account
+	Log        *slog.Logger
+	Clock      Clock
+}
+
+// Clock is the time as a function sees it. A test passes one that it can move.
+type Clock interface {
+	Now() time.Time
+	After(time.Duration) <-chan time.Time
+}
+
+// Now returns the time as documents hold it.
+func (e *Env) Now() time.Time { return e.Clock.Now().UTC().Truncate(time.Millisecond) }
+
+// SleepUntil returns at the given time, or with an error when the context ends.
+func (e *Env) SleepUntil(ctx context.Context, at time.Time) error {
+	select {
+	case <-e.Clock.After(at.Sub(e.Clock.Now())):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Init reads the function's environment, and exits if that is broken.
 func Init() *Env {
 	log := slog.New(slog.NewJSONHandler(os.Stdout, nil)).With("function", os.Getenv("AWS_LAMBDA_FUNCTION_NAME"), "version", config.Version)
 	slog.SetDefault(log)
-	env := &Env{Log: log}
+	env := &Env{Log: log, Clock: clock.RealClock{}}
 	var err error
 	if env.Deployment, err = config.FromEnvironment(os.Getenv); err == nil {
 		env.AWS, err = cloud.Open(context.Background())

@@ -3,7 +3,6 @@ package lambdaenv
 import (
 	"encoding/json"
 	"os"
-	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -12,14 +11,14 @@ import (
 // Measure writes metrics to the log in CloudWatch's embedded format. The stack is their only
 // dimension, since each combination is billed; cluster and trigger are there for log queries.
 func (e *Env) Measure(d *drain.Document, values map[config.Metric]float64) {
-	line := map[string]any{"Stack": e.Name, "cluster": d.Cluster, "trigger": d.Request.Trigger, "instance": d.Instance.ID}
+	line := map[string]any{"Stack": e.Deployment.Name, "cluster": d.Cluster, "trigger": d.Request.Trigger, "instance": d.Instance.ID}
 	var metrics []map[string]any
 	for metric, value := range values {
 		line[string(metric)] = value
 		metrics = append(metrics, map[string]any{"Name": metric, "Unit": metric.Unit()})
 	}
 	line["_aws"] = map[string]any{
-		"Timestamp":         time.Now().UnixMilli(),
+		"Timestamp":         e.Now().UnixMilli(),
 		"CloudWatchMetrics": []any{map[string]any{"Namespace": config.MetricNamespace, "Dimensions": [][]string{{"Stack"}}, "Metrics": metrics}},
 	}
 	if err := json.NewEncoder(os.Stdout).Encode(line); err != nil {

@@ -32,6 +32,9 @@ type Record struct {
 	Claims   []Claim  `json:"claims,omitempty"`
 	// Targets lists the registrations that we removed: the ports, or none for a classic balancer.
 	Targets map[balancing.ID][]int32 `json:"targets,omitempty"`
+	// RestoringUntil is set by the sweep before it registers a target again. A drain that begins
+	// meanwhile looks at no balancer before then, or that registration could land after its look.
+	RestoringUntil time.Time `json:"restoringUntil,omitzero"`
 }
 
 // Claim is one execution's interest in a Node.
@@ -57,6 +60,11 @@ func (m Record) ClaimedBy(executionARN string) bool {
 	return slices.ContainsFunc(m.Claims, func(c Claim) bool { return c.Execution == executionARN })
 }
 
+// Without returns the claims of all but the given executions.
+func (m Record) Without(executionARNs ...string) []Claim {
+	return slices.DeleteFunc(slices.Clone(m.Claims), func(c Claim) bool { return slices.Contains(executionARNs, c.Execution) })
+}
+
 // Deadline returns the earliest deadline still ahead. One from before the last boot is void.
 func (m Record) Deadline(bootID string, now time.Time) time.Time {
 	var first time.Time
@@ -79,19 +87,17 @@ type Survivor struct {
 // Over reports whether the reason for a claim has passed. Its execution must have ended too.
 func (c Claim) Over(node Survivor, restoreAfter time.Duration, now time.Time) bool {
 	restarted := node.LaunchedAt.After(c.At) || node.BootID != c.BootID
-	switch {
-	case node.UncordonedByHand:
+	switch restore := c.Trigger.Traits().Restore; {
+	case node.UncordonedByHand, restore == trigger.WhenInService:
 		return true
-	case c.Trigger == trigger.Termination || c.Trigger == trigger.Final:
-		return true // the group has put the instance back in service
-	case c.Trigger == trigger.Maintenance:
+	case restore == trigger.AfterMaintenance:
 		return !node.MaintenancePending
-	case restarted:
-		return true
-	case c.Trigger == trigger.Rebalance:
-		return now.After(c.At.Add(restoreAfter))
+	case restore == trigger.OnRestartOrDelay:
+		return restarted || now.After(c.At.Add(restoreAfter))
+	case restore == trigger.OnRestartOrDeadline:
+		return restarted || !c.Deadline.IsZero() && now.After(c.Deadline.Add(timing.EventAfterlife))
 	default:
-		return !c.Deadline.IsZero() && now.After(c.Deadline.Add(timing.EventAfterlife))
+		return restarted
 	}
 }
 

@@ -1,84 +1,130 @@
-// Package nodestep runs the steps that work on a Node. Before each, it signs in, checks that the
-// Node is still the same object and still bears our marks, and keeps the drain's slot.
+// Package nodestep is what the steps that work on a Node share: signing in, checking that the Node
+// is still the same object and still bears our marks, keeping the drain's slot, and Events.
 package nodestep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/config"
-	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
 	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/signin"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/step"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
-// Run is one invocation of a step, with its cluster and Node.
+// Run is one invocation of a step that may need its cluster. A step with nothing to do calls neither
+// SignIn nor Attach, and so costs the cluster nothing.
 type Run struct {
 	*step.Run
+	Clusters *signin.Clusters
+	// Kube is set by SignIn.
 	Kube *kube.Client
-	// Node is fresh. It is nil only if the document says that the Node is gone.
+	// Node is set by Attach, unless the document says that there is none.
 	Node *kube.Node
+
+	// nodeReadAt and runningAt are when the Node and the execution were last seen as they should be.
+	nodeReadAt, runningAt time.Time
+	confirmedOnce         bool
 }
 
-// Serve makes work the function behind a state.
-func Serve(name drain.Step, work func(context.Context, *Run) error) {
+// Work is what a step does. See step.Work.
+type Work func(context.Context, *Run) (stage.Result, error)
+
+// Steps is what a function can run. See step.Steps.
+type Steps map[stage.Name]Work
+
+// Serve answers the state machine's calls until the process ends.
+func Serve(steps Steps) {
 	env := lambdaenv.Init()
-	clusters := signin.New(env.Deployment, env.AWS)
-	step.Serve(env, name, func(ctx context.Context, base *step.Run) error {
-		client, err := clusters.Open(ctx, base.Doc.Cluster)
-		if err != nil {
-			return err
-		}
-		run := &Run{Run: base, Kube: client}
-		err = run.attempt(ctx, name, work)
-		if errors.Is(err, kube.ErrNodeGone) {
-			run.Doc.LookAgain("node " + run.Doc.Node.Name + " is gone")
-			return nil
-		}
-		if err != nil {
-			clusters.Forget(base.Doc.Cluster)
-		}
-		return err
-	})
+	step.Serve(env, steps.In(env))
 }
 
-func (r *Run) attempt(ctx context.Context, name drain.Step, work func(context.Context, *Run) error) error {
-	d := r.Doc
-	if d.Node.Gone {
-		return work(ctx, r)
+// In gives the steps the clusters of an environment, whose sessions last as long as they do.
+func (steps Steps) In(env *lambdaenv.Env) step.Steps {
+	clusters, wrapped := signin.New(env.Deployment, env.AWS), step.Steps{}
+	for name, work := range steps {
+		wrapped[name] = func(ctx context.Context, base *step.Run) (stage.Result, error) {
+			run := &Run{Run: base, Clusters: clusters, runningAt: base.StartedAt}
+			result, err := work(ctx, run)
+			if errors.Is(err, kube.ErrNodeGone) {
+				err = step.StartOver("node " + run.Doc.Node.Name + " is gone")
+			}
+			if err != nil && !Changed(err) {
+				clusters.Forget(run.cluster())
+				return result, err
+			}
+			run.freeSlotIfDone(ctx)
+			run.Record(ctx, result)
+			return result, err
+		}
 	}
-	var err error
-	if r.Node, err = r.Kube.Node(ctx, d.Node.Name); err != nil {
+	return wrapped
+}
+
+// Changed reports whether an error says that the world has changed under the drain, and is no fault.
+func Changed(err error) bool {
+	_, startOver := errors.AsType[step.StartOver](err)
+	return startOver || errors.Is(err, kube.ErrNodeGone)
+}
+
+// cluster returns where the drain's Leases are. With no Node, any cluster that it may join will do.
+func (r *Run) cluster() string { return cmp.Or(r.Doc.Clusters()...) }
+
+// SignIn sets Kube.
+func (r *Run) SignIn(ctx context.Context) (err error) {
+	if r.Kube == nil {
+		r.Kube, err = r.Clusters.Open(ctx, r.cluster())
+	}
+	return err
+}
+
+// Leases returns those that the stack's drains share in the cluster.
+func (r *Run) Leases() kube.Leases { return r.Kube.Leases(r.Env.Deployment.Name, r.Now) }
+
+// Attach signs in, reads the Node, puts back whatever is missing of our marks, and keeps the slot.
+func (r *Run) Attach(ctx context.Context) error {
+	d := r.Doc
+	if err := r.SignIn(ctx); err != nil || d.Node.Gone {
 		return err
 	}
-	if r.Node == nil || r.Node.UID != d.Node.UID {
+	if err := r.readNode(ctx); err != nil {
+		return err
+	}
+	cordonedBefore, schedulable := !d.Node.CordonedAt.IsZero(), !r.Node.Unschedulable
+	if cordonedBefore && d.Request.Traits().Scheduled && !r.Node.Marks.ClaimedBy(r.ExecutionARN) {
+		// The sweep undoes a maintenance drain whose window has moved, even while that drain runs.
+		d.Postpone()
+		return step.StartOver("our marks on node " + d.Node.Name + " were undone")
+	}
+	if err := r.Mark(ctx, nil); err != nil {
+		return err
+	}
+	if cordonedBefore && schedulable {
+		d.Note("someone made the Node schedulable in mid-drain, and it was cordoned again")
+	}
+	if !cordonedBefore || schedulable {
+		d.Cordoned(r.Now())
+	}
+	return r.keepSlot(ctx)
+}
+
+func (r *Run) readNode(ctx context.Context) error {
+	node, err := r.Kube.Node(ctx, r.Doc.Node.Name)
+	if err != nil {
+		return err
+	}
+	if node == nil || node.UID != r.Doc.Node.UID {
 		return kube.ErrNodeGone
 	}
-	if why := d.NeedsLook(r.Node.Ready, r.StartedAt); why != "" {
-		d.LookAgain(why)
-		return nil
-	}
-	if name != drain.Cordon {
-		if !r.Node.Unschedulable {
-			d.Note("someone made the Node schedulable in mid-drain, and it was cordoned again")
-			d.Node.CordonedAt = r.StartedAt
-		}
-		if err := r.Mark(ctx, nil); err != nil {
-			return err
-		}
-	}
-	if kept, err := r.keepSlot(ctx); err != nil || !kept {
-		return err
-	}
-	defer r.freeSlotIfDone(ctx)
-	return work(ctx, r)
+	r.Node, r.nodeReadAt = node, r.Now()
+	return nil
 }
 
 // Mark puts on the Node whatever the drain's progress calls for, and records the given targets.
@@ -89,7 +135,8 @@ func (r *Run) Mark(ctx context.Context, targets map[balancing.ID][]int32) error 
 	}
 	node, err := r.Kube.Mark(ctx, r.Node, kube.Marking{
 		Claim:        marks.ClaimFor(d.Request, r.ExecutionARN, r.Node.BootID, r.StartedAt),
-		Link:         r.ExecutionLink(r.ExecutionARN),
+		Renew:        d.Node.CordonedAt.IsZero(),
+		Link:         r.Env.Deployment.ExecutionLink(r.ExecutionARN),
 		Exclude:      d.Balancers.Labelled,
 		Taint:        d.Pods.Tainted,
 		OutOfService: d.Instance.Terminated() && d.Action != config.ActionCordon,
@@ -101,22 +148,33 @@ func (r *Run) Mark(ctx context.Context, targets map[balancing.ID][]int32) error 
 	return err
 }
 
+// CordonSummary says who has cordoned the Node.
+func (r *Run) CordonSummary() string {
+	if !r.Node.Marks.Cordoned {
+		return r.Node.Name + " was already cordoned by someone else"
+	}
+	return "cordoned " + r.Node.Name + " for " + string(r.Doc.Request.Trigger)
+}
+
 // Deadline returns the earliest deadline that any event has put on the instance.
 func (r *Run) Deadline() time.Time {
-	if r.Doc.Node.Gone || r.Doc.Instance.Terminated() {
+	if r.Node == nil || r.Doc.Instance.Terminated() {
 		return r.Doc.Deadline
 	}
-	return timing.Earliest(r.Doc.Deadline, r.Node.Marks.Deadline(r.Node.BootID, step.Now()))
+	return timing.Earliest(r.Doc.Deadline, r.Node.Marks.Deadline(r.Node.BootID, r.Now()))
 }
 
-// Rules returns the pod rules as of now.
-func (r *Run) Rules() eviction.Rules {
-	return r.Doc.Rules(r.Settings, r.Deadline(), r.Node.Unreachable, step.Now())
-}
-
-// Tell records the document's summary as an Event on the Node. An Event is never worth a failed drain.
-func (r *Run) Tell(ctx context.Context, reason string, warning bool) {
-	if err := r.Kube.TellNode(ctx, r.Doc.Node, kube.Event{Reason: reason, Message: r.Doc.Summary, Warning: warning}); err != nil {
+// Record writes a result's Event, if it has one, on the Node. An Event is never worth a failed drain.
+func (r *Run) Record(ctx context.Context, result stage.Result) {
+	node := r.Doc.Node
+	if result.Event == "" || node.UID == "" {
+		return
+	}
+	err := r.SignIn(ctx)
+	if err == nil {
+		err = r.Kube.RecordOnNode(ctx, node.Name, node.UID, kube.Event{Reason: result.Event, Message: result.Summary, Warning: result.Warning})
+	}
+	if err != nil {
 		r.Logger().Warn("cannot record an Event", "error", err)
 	}
 }

@@ -4,34 +4,45 @@ import (
 	"context"
 	"time"
 
-	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
-// AwaitChange returns when the pods or budgets have changed, or at the given time.
-func AwaitChange(ctx context.Context, view *kube.View, until time.Time) error {
+// Rules returns the pod rules as of now.
+func (r *Run) Rules() eviction.Rules {
+	return r.Doc.Rules(r.Settings, r.Deadline(), r.Node != nil && r.Node.Unreachable, r.Now())
+}
+
+// Plan lists the pods on the Node once, and decides on them without their budgets.
+func (r *Run) Plan(ctx context.Context) (eviction.Plan, error) {
+	view, err := r.Kube.ViewPods(ctx, r.Doc.Node.Name)
+	if err != nil {
+		return nil, err
+	}
+	return view.Plan(r.Rules()), nil
+}
+
+// AwaitChange returns when the pods or budgets have changed, or by the given time. It fails if the
+// Node is no longer the one that was cordoned.
+func (r *Run) AwaitChange(ctx context.Context, view *kube.View, until time.Time) error {
 	view.Watch(ctx)
-	timer := time.NewTimer(time.Until(until))
-	defer timer.Stop()
 	select {
 	case <-view.Changed:
-	case <-timer.C:
+	case <-r.Env.Clock.After(timing.Earliest(until, r.nodeReadAt.Add(nodePoll)).Sub(r.Now())):
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	return view.Err()
+	if err := view.Err(); err != nil {
+		return err
+	}
+	return r.confirmNode(ctx, nodePoll)
 }
 
-// ReportPods ends a round of eviction or checking, and tells the Node of a turning point.
-func (r *Run) ReportPods(ctx context.Context, plan eviction.Plan, rules eviction.Rules) {
-	d := r.Doc
-	wasDone := d.Pods.Done()
-	d.Report(plan, rules, r.Settings)
-	switch {
-	case d.Failure != nil || d.Outcome != "" || d.Notice == drain.NoticeBlocked:
-		r.Tell(ctx, "DrainBlocked", true)
-	case d.Pods.Done() && !wasDone:
-		r.Tell(ctx, "PodsGone", len(d.Skipped) > 0)
+// UnusedVolumes returns those of the attached volumes that no pod on the node needs.
+func (r *Run) UnusedVolumes(ctx context.Context, attached []string, view *kube.View) ([]string, error) {
+	if r.Doc.Instance.Terminated() {
+		return attached, nil
 	}
+	return r.Kube.UnusedVolumes(ctx, attached, view.Pods())
 }

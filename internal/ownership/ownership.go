@@ -109,7 +109,7 @@ func LeftAlone(r trigger.Request, settings config.Settings, tags map[string]stri
 		return "it has no cluster tag"
 	case action == config.ActionIgnore:
 		return "the action for " + string(r.Trigger) + " is ignore"
-	case r.Trigger == trigger.StateChange && marks.RecentlyDrained(tags, launchedAt, now):
+	case r.Traits().AlreadyDown && marks.RecentlyDrained(tags, launchedAt, now):
 		return "it has just been drained"
 	default:
 		return ""

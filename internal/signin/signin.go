@@ -81,7 +81,19 @@ func (c *Clusters) Open(ctx context.Context, name string) (*kube.Client, error) 
 	return current.client, nil
 }
 
-// Forget makes the next Open start afresh. Call it after an error: a secret may have been rotated.
+// Use runs work on a cluster. After an error it forgets the session: a secret may have been rotated.
+func (c *Clusters) Use(ctx context.Context, name string, work func(*kube.Client) error) error {
+	client, err := c.Open(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err = work(client); err != nil {
+		c.Forget(name)
+	}
+	return err
+}
+
+// Forget makes the next Open start afresh.
 func (c *Clusters) Forget(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

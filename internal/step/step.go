@@ -1,88 +1,158 @@
 // Package step runs one step of a drain. Around the step's own work it opens the document, notices
-// a redrive, keeps the hook alive, turns an error into a retry or a failure, and picks the next step.
+// a redrive, keeps the hook alive, turns an error into a retry or a failure, and routes the result.
 package step
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"strings"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/event"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // Input is what the state machine gives each Task.
 type Input struct {
-	Drain        json.RawMessage `json:"drain"`
-	ExecutionARN string          `json:"executionArn"`
-	RedriveCount int             `json:"redriveCount"`
+	Drain json.RawMessage `json:"drain"`
+	// Graph is the version of the state machine, and Stage the Task. The first graph sends neither.
+	Graph int        `json:"graph"`
+	Stage stage.Name `json:"stage"`
+
+	ExecutionARN string `json:"executionArn"`
+	StartTime    string `json:"startTime"`
+	RedriveCount int    `json:"redriveCount"`
+}
+
+// execution names the execution in its documents. With the start time in it, no input can guess it.
+func (in Input) execution() string {
+	return strings.TrimSpace(cloud.ExecutionName(in.ExecutionARN) + " " + in.StartTime)
 }
 
 // Run is one invocation of a step.
 type Run struct {
-	*lambdaenv.Env
+	Env          *lambdaenv.Env
+	Settings     config.Settings
+	AWS          *cloud.Account
 	Doc          *drain.Document
 	ExecutionARN string
 	StartedAt    time.Time
 }
 
+// Work is what a step does. With an error, it may return a result that the drain can follow until
+// the step is tried again. Otherwise the drain waits for that in the stage's first Wait.
+type Work func(context.Context, *Run) (stage.Result, error)
+
+// Steps is what a function can run: its own stage, and any that it hosts for the first graph.
+type Steps map[stage.Name]Work
+
+// StartOver is the error of a step that has found the world changed, and says how. It is no fault:
+// the drain goes back to ResolveNode and keeps its progress.
+type StartOver string
+
+func (why StartOver) Error() string { return string(why) }
+
 // Open starts a run on a Task's input.
 func Open(env *lambdaenv.Env, input Input) *Run {
-	now := Now()
-	return &Run{Env: env, Doc: event.Open(input.Drain, env.Region, now), ExecutionARN: input.ExecutionARN, StartedAt: now}
+	now := env.Now()
+	d := event.Open(input.Drain, env.Deployment.Region, func(execution string) bool {
+		return execution == input.execution() || input.isFirstGraph() && execution == ""
+	}, now)
+	d.Execution = input.execution()
+	return &Run{Env: env, Settings: env.Deployment.Settings, AWS: env.AWS, Doc: d, ExecutionARN: input.ExecutionARN, StartedAt: now}
 }
 
 // Now returns the time as documents hold it.
-func Now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
+func (r *Run) Now() time.Time { return r.Env.Now() }
 
 // Logger returns a logger whose lines say which drain they belong to.
 func (r *Run) Logger() *slog.Logger {
-	return r.Log.With("cluster", r.Doc.Cluster, "node", r.Doc.Node.Name, "instance", r.Doc.Instance.ID,
-		"execution", r.ExecutionARN[strings.LastIndex(r.ExecutionARN, ":")+1:])
+	return r.Env.Log.With("cluster", r.Doc.Cluster, "node", r.Doc.Node.Name, "instance", r.Doc.Instance.ID,
+		"execution", cloud.ExecutionName(r.ExecutionARN))
 }
 
-// Serve makes work the function behind a state.
-func Serve(env *lambdaenv.Env, name drain.Step, work func(context.Context, *Run) error) {
-	lambdaenv.Serve(env, func(ctx context.Context, input Input) (*drain.Document, error) {
-		ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
-		defer cancel()
-		run := Open(env, input)
-		d := run.Doc
-		if d.Failure == nil && d.Enter(name, input.RedriveCount, run.StartedAt) {
-			if err := run.attempt(ctx, name, work); err != nil {
-				d.Stumble(name, cloud.Explain(err), Now())
-			} else {
-				d.Succeed(name)
-			}
-		}
-		d.Route(Now())
-		level := slog.LevelInfo
-		if d.Trouble != nil || d.Failure != nil {
-			level = slog.LevelWarn
-		}
-		run.Logger().Log(ctx, level, d.Summary, "step", name, "next", d.Next, "waitSeconds", d.WaitSeconds)
-		return d, nil
-	})
+// Serve answers the state machine's calls until the process ends.
+func Serve(env *lambdaenv.Env, steps Steps) {
+	lambdaenv.Serve(env, func(ctx context.Context, input Input) (*drain.Document, error) { return steps.Handle(ctx, env, input) })
 }
 
-func (r *Run) attempt(ctx context.Context, name drain.Step, work func(context.Context, *Run) error) error {
+// Handle answers one call.
+func (steps Steps) Handle(ctx context.Context, env *lambdaenv.Env, input Input) (*drain.Document, error) {
+	ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
+	defer cancel()
+	run := Open(env, input)
+	if input.isFirstGraph() {
+		return steps.onFirstGraph(ctx, run, input.RedriveCount), nil
+	}
+	current, work := stage.Named(input.Stage), steps[input.Stage]
+	if work == nil {
+		return nil, failure.New(failure.StepFailed, "this function does not run the stage "+string(input.Stage), "deploy the stack again")
+	}
+	run.advance(ctx, current, work, input.RedriveCount)
+	if d := run.Doc; d.Failure != nil && !current.LeadsTo(stage.NeedsAttention) {
+		// The Task's Catch leads there, which also marks this step as the one that failed.
+		return nil, lambdaenv.Throw(d.Failure.Name, d.Failure.Message())
+	}
+	return run.Doc, nil
+}
+
+// advance runs a step, and leaves in the document where the drain goes from there.
+func (r *Run) advance(ctx context.Context, current stage.Stage, work Work, redrives int) {
 	d := r.Doc
-	// ResolveNode looks at the hook for itself, and Complete is about to end it.
-	if name != drain.ResolveNode && name != drain.Complete && d.Hook.NeedsBeat(r.StartedAt) {
+	var result stage.Result
+	if d.Failure != nil {
+		result = d.Stop(d.Failure)
+	} else if result = d.Enter(current.Name, redrives, r.StartedAt); result.IsZero() {
+		result = r.outlastErrors(ctx, current, work)
+	}
+	d.Route(current, result, r.Now())
+	level := slog.LevelInfo
+	if d.Trouble != nil || d.Failure != nil || result.Warning {
+		level = slog.LevelWarn
+	}
+	r.Logger().Log(ctx, level, d.Summary, "step", current.Name, "next", d.Next, "waitSeconds", d.WaitSeconds)
+}
+
+func (r *Run) outlastErrors(ctx context.Context, current stage.Stage, work Work) stage.Result {
+	d := r.Doc
+	result, err := r.attempt(ctx, current, work)
+	if why, changed := errors.AsType[StartOver](err); changed {
+		return stage.GoTo(stage.ResolveNode, string(why)+": starting over")
+	}
+	if err == nil {
+		d.RecordSuccess(current.Name, result)
+		return result
+	}
+	retry := d.RecordError(current.Name, cloud.Explain(err), r.Now())
+	if d.Failure != nil || result.IsZero() {
+		return retry
+	}
+	result.Summary = retry.Summary
+	return result
+}
+
+func (r *Run) attempt(ctx context.Context, current stage.Stage, work Work) (stage.Result, error) {
+	d := r.Doc
+	instead := d.Admit(current, r.StartedAt)
+	if current.Heartbeats && d.Hook.NeedsBeat(r.StartedAt) && !d.OutOfTime(r.StartedAt) {
 		held, err := r.AWS.Heartbeat(ctx, cloud.ActionOf(d.Request))
 		if err != nil {
-			return err
+			return stage.Result{}, err
 		}
-		d.Hook.Held, d.Hook.BeatAt = held, r.StartedAt
-		if !held {
-			d.LookAgain("the hook no longer holds the instance")
-			return nil
+		if d.Hook.Held, d.Hook.BeatAt = held, r.StartedAt; !held {
+			return stage.Result{}, StartOver("the hook no longer holds the instance")
 		}
+	}
+	if !instead.IsZero() {
+		return instead, nil
 	}
 	return work(ctx, r)
 }

@@ -48,13 +48,11 @@ type Request struct {
 }
 
 // Involuntary reports whether AWS takes the instance whatever we do.
-func (r Request) Involuntary() bool {
-	return r.Trigger == Spot || r.Trigger == CapacityReservation || r.Trigger == StateChange
-}
+func (r Request) Involuntary() bool { return r.Traits().Involuntary }
 
 // NoNotice reports whether the machine was already going down when the event was sent.
 func (r Request) NoNotice() bool {
-	return r.Trigger == StateChange || r.Involuntary() && r.Detail == "hibernate"
+	return r.Traits().AlreadyDown || r.Involuntary() && r.Detail == "hibernate"
 }
 
 // Action returns what this request does to its node. Tags later in the list win. A tag that names
@@ -119,7 +117,7 @@ func (r Request) Outlived(launchedAt, now time.Time) bool {
 	if !r.Involuntary() {
 		return false
 	}
-	if r.Trigger == StateChange && launchedAt.After(r.Time) {
+	if r.Traits().AlreadyDown && launchedAt.After(r.Time) {
 		return true
 	}
 	return launchedAt.After(r.Deadline) || now.After(r.Deadline.Add(timing.EventAfterlife))

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 	"github.com/nodedrainer/node-drainer/test/sandbox/stepfunctions"
 )
@@ -90,7 +91,7 @@ func (r *rig) free(ctx context.Context, l *lane) (time.Duration, error) {
 
 // extend takes the cost of a round from the real looks, and their number from the last real document.
 func (h *blockedHour) extend(r *rig, e stepfunctions.Execution) error {
-	looks := visitsOf(e, drain.EvictBatch)
+	looks := visitsOf(e, stage.EvictBatch)
 	if len(looks) < 3 {
 		return fmt.Errorf("the drain looked at its pods only %d times while it was blocked: raise -blocked", len(looks))
 	}
@@ -119,7 +120,7 @@ func (h *blockedHour) extend(r *rig, e stepfunctions.Execution) error {
 // project plays the drain on, as if its timeout were as long as its hook allows and nothing moved.
 func (h *blockedHour) project(d *drain.Document, lookTakes time.Duration) {
 	d.TimeoutAt = time.Time{}
-	hourEnds := d.StartedAt.Add(time.Hour)
+	hourEnds, evict := d.StartedAt.Add(time.Hour), stage.Named(stage.EvictBatch)
 	for now := d.UpdatedAt; now.Before(d.Deadline); {
 		gap := time.Duration(d.WaitSeconds)*time.Second + lookTakes
 		if now.Before(hourEnds) {
@@ -129,11 +130,10 @@ func (h *blockedHour) project(d *drain.Document, lookTakes time.Duration) {
 			h.laterGap = max(h.laterGap, gap)
 		}
 		now = now.Add(gap)
-		d.Enter(d.Next, d.Redrives, now)
+		d.Admit(evict, now)
 		if d.Hook.NeedsBeat(now) {
 			d.Hook.BeatAt = now
 		}
-		d.Pods.DueAt = d.PollAt(d.Pods.MovedAt, now)
-		d.Route(now)
+		d.Route(evict, stage.Repeat(d.PollAt(d.Pods.MovedAt, now), d.Summary), now)
 	}
 }

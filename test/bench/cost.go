@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/stepfunctions"
@@ -97,7 +98,7 @@ func (c *costs) measureClassic(ctx context.Context, r *rig) error {
 		if err != nil {
 			return err
 		}
-		c.classicLag, c.classicGap = max(c.classicLag, lag), max(c.classicGap, longestGap(visitsOf(e, drain.CheckELB)))
+		c.classicLag, c.classicGap = max(c.classicLag, lag), max(c.classicGap, longestGap(visitsOf(e, stage.CheckELB)))
 	}
 	return nil
 }
@@ -129,7 +130,7 @@ func (r *rig) releaseLag(ctx context.Context, node sandbox.Node) (time.Duration,
 }
 
 // visitsOf returns an execution's finished stays in one state.
-func visitsOf(e stepfunctions.Execution, step drain.Step) []stepfunctions.Visit {
+func visitsOf(e stepfunctions.Execution, step stage.Name) []stepfunctions.Visit {
 	var visits []stepfunctions.Visit
 	for _, visit := range e.States {
 		if visit.Name == string(step) && !visit.Exited.IsZero() {
@@ -160,7 +161,7 @@ func (b *bench) reportCosts(c *costs) {
 		blocked.total().row(fmt.Sprintf("Blocked for an hour, **projected**: that drain and %s from the wait schedule", display.Count(blocked.roundsLeft, "more look"))),
 	})
 	b.targets("cost",
-		target{"Transitions for " + balanced, fmt.Sprint(c.balanced.transitions), "≤ 40", c.balanced.transitions <= 40},
+		target{"Transitions for " + balanced, fmt.Sprint(c.balanced.transitions), "≤ 36", c.balanced.transitions <= 36},
 		target{"Cost of that drain", fmt.Sprintf("$%.5f", c.balanced.dollars()), "≤ $0.0015", c.balanced.dollars() <= 0.0015},
 		within("From the end of the target group's delay to the release", c.targetGroupLag, 5*time.Second),
 		within(fmt.Sprintf("From a classic balancer's early end to the release, worst of %d", classicBalancers), c.classicLag, 15*time.Second),

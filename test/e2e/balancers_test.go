@@ -73,7 +73,7 @@ func TestEveryBalancerOfTheClusterIsLeftOnEveryPort(t *testing.T) {
 	expect(t, label.Time.Before(calls(s, ":Deregister")[0].Time), "the instance was deregistered before its Node was labelled")
 }
 
-func TestAnInvoluntaryDrainEvictsFirstAndSearchesNoBalancer(t *testing.T) {
+func TestAnInvoluntaryDrainEvictsFirstAndThenLeavesEveryBalancer(t *testing.T) {
 	s := scene.New(t, bounded)
 	node := balancerZoo(s, scene.Spot())
 	s.Pod("web", node)
@@ -81,11 +81,15 @@ func TestAnInvoluntaryDrainEvictsFirstAndSearchesNoBalancer(t *testing.T) {
 	s.Send(spotEvent(node, time.Now()))
 	endsAs(t, s.Drain(node), drain.Drained)
 
-	left := stillRegistered(s, node)
-	expect(t, slices.Equal(left, []string{"controller", "foreign", "tagged", "tagged-classic", "untagged"}), "still registered with %v", left)
-	expect(t, len(calls(s, "DescribeTags"))+len(calls(s, "DescribeLoadBalancers")) == 0, "it searched")
-	expect(t, stoppedAt(s, "web").Before(calls(s, "elasticloadbalancing")[0].Time), "balancers came before the first eviction")
+	for _, target := range s.Account.Targets(node.InstanceID) {
+		theirs := target.Balancer == "foreign" || target.Balancer == "untagged"
+		expect(t, theirs && target.State == account.Registered || !theirs && target.State == account.Deregistered, "%+v", target)
+	}
+	evicted := stoppedAt(s, "web")
+	expect(t, evicted.Before(calls(s, "elasticloadbalancing")[0].Time), "balancers came before the first eviction")
+	expect(t, evicted.Before(s.Requests("create", "events")[0].Time), "an Event came before the first eviction")
 	expect(t, s.NodeObject(node).Labels[excludeLabel] == "true", "the Node is not labelled")
+	expectText(t, reasons(t, s, "default", node.Name), "Cordoned")
 }
 
 func TestBalancersDrainWhileThePodsMove(t *testing.T) {
@@ -99,7 +103,7 @@ func TestBalancersDrainWhileThePodsMove(t *testing.T) {
 
 	target, evicted := s.Account.Targets(node.InstanceID)[0], stoppedAt(s, "web")
 	expect(t, target.DrainBegan.Before(evicted) && evicted.Before(target.DrainEnded), "evicted at %s, outside the draining: %+v", evicted, target)
-	expect(t, len(calls(s, "DescribeTargetHealth")) == 2, "a known delay takes one look before and one after, not %d", len(calls(s, "DescribeTargetHealth")))
+	expect(t, len(calls(s, "DescribeTargetHealth")) == 3, "a known delay takes one look before, one after and Verify's, not %d", len(calls(s, "DescribeTargetHealth")))
 }
 
 func TestALeadTimePutsDeregistrationFirst(t *testing.T) {
@@ -156,7 +160,13 @@ func TestAnInstanceThatIsRegisteredAgainIsDeregisteredAgain(t *testing.T) {
 	s := scene.New(t)
 	node := s.Node("a", scene.InTargetGroups("web"), scene.InClassicBalancers("legacy"))
 	s.Pod("held", node, scene.Annotated("node-drainer/drain", "wait"))
-	left := leftAtRelease(t, s, node)
+	// So late in its step, CheckELB must ask whether the execution still runs before it deregisters.
+	left := leftAtRelease(t, s, node, func(call account.Call) account.Fault {
+		if strings.Contains(call.Role, "checkelb") && strings.HasSuffix(call.Action, "DescribeInstanceHealth") {
+			return account.Fault{Delay: 2 * time.Second}
+		}
+		return account.Fault{}
+	})
 	s.ScaleIn(node)
 	s.Drain(node).Says("deregistered from 2")
 
@@ -172,7 +182,7 @@ func TestAThrottledCallIsNeverReadAsDeregistered(t *testing.T) {
 	s := scene.New(t, bounded)
 	node := s.Node("a", scene.InTargetGroups("web"))
 	s.Account.SetFaults(func(call account.Call) account.Fault {
-		if strings.HasSuffix(call.Action, "DescribeTargetHealth") && strings.Contains(call.Role, "checkelb") {
+		if strings.HasSuffix(call.Action, "DescribeTargetHealth") && !strings.Contains(call.Role, "deregister") {
 			return account.Fault{Fail: account.Throttle}
 		}
 		return account.Fault{}
@@ -199,7 +209,7 @@ func TestFiveHundredTargetGroupsAreAskedOnceEach(t *testing.T) {
 	asked := map[string]int{}
 	for _, call := range calls(s, "DescribeTargetHealth") {
 		group := regexp.MustCompile(`group-\d+`).FindString(fmt.Sprint(call.Params))
-		if strings.Contains(call.Role, "checkelb") {
+		if !strings.Contains(call.Role, "deregister") {
 			expect(t, group == "group-007" || group == "group-493", "a poll asked %s", group)
 		} else if asked[group]++; asked[group] > 1 {
 			t.Errorf("discovery asked %s again", group)

@@ -89,7 +89,7 @@ func TestAnInstanceThatNeverJoinedIsReleased(t *testing.T) {
 
 	expectReleased(t, s, stranger, account.Continue)
 	tasks := tasksOf(s.Drain(stranger).Now())
-	expect(t, slices.Equal(tasks, []string{"ResolveNode", "Complete"}), "it took %v", tasks)
+	expect(t, slices.Contains(tasks, "Verify") && len(slices.Compact(slices.Clone(tasks))) == len(tasks), "an old instance is verified, and not waited for: %v", tasks)
 	expectUntouched(t, s, bystander)
 }
 

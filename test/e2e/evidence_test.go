@@ -118,12 +118,14 @@ func roleOf(s *scene.Scene, function string) string {
 }
 
 // leftAtRelease returns a function that lists what the node still had at the very moment its hook
-// was completed: pods by app, volumes, and balancers.
-func leftAtRelease(t *testing.T, s *scene.Scene, node scene.Node) func() []string {
+// was completed: pods by app, volumes, and balancers. It takes the account's one fault hook, so faults
+// for other calls are given to it.
+func leftAtRelease(t *testing.T, s *scene.Scene, node scene.Node, otherCalls ...func(account.Call) account.Fault) func() []string {
+	otherCalls = append(otherCalls, func(account.Call) account.Fault { return account.Fault{} })
 	var left atomic.Pointer[[]string]
 	s.Account.SetFaults(func(call account.Call) account.Fault {
 		if call.Action != "autoscaling:CompleteLifecycleAction" {
-			return account.Fault{}
+			return otherCalls[0](call)
 		}
 		found := []string{}
 		pods, podsErr := s.Kube.CoreV1().Pods(s.Namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + node.Name})

@@ -84,6 +84,6 @@ func (n *narrator) line(e stepfunctions.Execution, state, text string) {
 		n.current = e.ARN
 		_, _ = fmt.Fprintln(n.w, e.Name)
 	}
-	line := fmt.Sprintf("%7.1fs  %-15s %s", time.Since(e.Started).Seconds(), state, text)
+	line := fmt.Sprintf("%7.1fs  %-16s %s", time.Since(e.Started).Seconds(), state, text)
 	_, _ = fmt.Fprintln(n.w, strings.TrimRight(line, " "))
 }

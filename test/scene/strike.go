@@ -80,7 +80,7 @@ func (s *Scene) dump() string {
 				text = ""
 			}
 			if state.Type != "Choice" {
-				states = append(states, fmt.Sprintf("%s %-15s %s", state.Entered.Format(clock), state.Name, text))
+				states = append(states, fmt.Sprintf("%s %-16s %s", state.Entered.Format(clock), state.Name, text))
 			}
 		}
 		section(fmt.Sprintf("execution %s: %s %s", e.Name, e.Status, e.Error), states)

@@ -31,7 +31,7 @@ func TestFunctionsRunOnArmAndLogToAGroupWithRetention(t *testing.T) {
 }
 
 func TestOnlyFunctionsThatSignInAreInTheVPC(t *testing.T) {
-	signIn := []string{"checkelb", "checkpods", "checkvolumes", "cordon", "deletenode", "deregister", "doctor", "evict", "resolve", "restore"}
+	signIn := []string{"checkelb", "checkpods", "checkvolumes", "cordon", "deletenode", "deregister", "doctor", "evict", "resolve", "restore", "taketurn", "verify"}
 	for s, want := range map[*synthesized][]string{
 		defaults(t): nil, plain(t): signIn, platform(t): signIn, everySetting(t): append([]string{"launchcheck"}, signIn...),
 	} {

@@ -60,7 +60,7 @@ func Of(pods []eviction.Pod, budgets []eviction.Budget, settings config.Settings
 	rulesFor := func(request trigger.Request) eviction.Rules {
 		d := drain.New(request)
 		d.Node.CordonedAt = now
-		if d.Queues() {
+		if request.Traits().Queues {
 			d.TakeTurn(settings, now)
 		}
 		return d.Rules(settings, request.Deadline, unreachable, now)

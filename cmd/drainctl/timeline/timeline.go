@@ -4,12 +4,15 @@ package timeline
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
@@ -19,7 +22,8 @@ const (
 	Stopped  = "Stopped"
 )
 
-// notify passes the document on unchanged, so it has nothing of its own to say.
+// notify begins the names of the Tasks that pass the document on unchanged, and so have nothing of
+// their own to say.
 const notify = "Notify"
 
 // Phase is a run of visits to one step, with the waits between them.
@@ -57,7 +61,7 @@ func (t *Timeline) Add(event types.HistoryEvent) (Phase, bool) {
 	case types.HistoryEventTypeTaskStateEntered:
 		t.step, t.enteredAt = aws.ToString(event.StateEnteredEventDetails.Name), at
 	case types.HistoryEventTypeTaskStateExited:
-		if step := aws.ToString(event.StateExitedEventDetails.Name); step != notify {
+		if step := aws.ToString(event.StateExitedEventDetails.Name); !strings.HasPrefix(step, notify) {
 			return t.visit(step, at, summaryOf(DocumentIn(event))), true
 		}
 	case types.HistoryEventTypeExecutionRedriven:
@@ -100,6 +104,8 @@ func summaryOf(document *drain.Document) string {
 	switch {
 	case document == nil:
 		return "its output is no drain document"
+	case document.Caught != nil && slices.Contains(failure.Names, failure.Name(document.Caught.Error)):
+		return "needs attention: " + failure.Caught(document.Caught.Error, document.Caught.Cause).What
 	case document.Caught != nil:
 		return "the function failed with " + document.Caught.Error
 	default:

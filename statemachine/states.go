@@ -7,6 +7,9 @@ import (
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctionstasks"
 	"github.com/aws/constructs-go/constructs/v10"
 	"github.com/aws/jsii-runtime-go"
+
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 )
 
 // lambdaFaults are the errors of a function that did not get to answer.
@@ -15,9 +18,9 @@ var lambdaFaults = *jsii.Strings(
 	"Lambda.ClientExecutionTimeoutException", "Lambda.Unknown", "Runtime.ExitError", "Sandbox.Timedout", "States.Timeout",
 )
 
-func task(scope constructs.Construct, name string, function awslambda.IFunction, payload sfn.TaskInput, resultPath *string) sfn.TaskStateBase {
+func task(scope constructs.Construct, name, comment string, function awslambda.IFunction, payload sfn.TaskInput, resultPath *string) sfn.TaskStateBase {
 	return awsstepfunctionstasks.NewLambdaInvoke(scope, &name, &awsstepfunctionstasks.LambdaInvokeProps{
-		LambdaFunction: function, Payload: payload, ResultPath: resultPath,
+		Comment: &comment, LambdaFunction: function, Payload: payload, ResultPath: resultPath,
 		PayloadResponseOnly:      new(true), // so that a step's output opens with its summary
 		RetryOnServiceExceptions: new(false),
 		TaskTimeout:              sfn.Timeout_Duration(awscdk.Duration_Seconds(new(40.0))),
@@ -41,10 +44,23 @@ func retryFaults(task sfn.TaskStateBase, faults ...*string) {
 	}
 }
 
-func asksToWait() sfn.Condition {
-	return sfn.Condition_NumberGreaterThan(new("$.waitSeconds"), new(0.0))
+// neverRetry lets a failure that a step throws go straight to the Catch. The step has retried already.
+func neverRetry(task sfn.TaskStateBase, names []failure.Name) {
+	var errors []*string
+	for _, name := range names {
+		errors = append(errors, new(string(name)))
+	}
+	task.AddRetry(&sfn.RetryProps{Errors: &errors, MaxAttempts: new(0.0)})
 }
 
-func waitAsAsked(scope constructs.Construct) sfn.Wait {
-	return sfn.NewWait(scope, new("Wait"), &sfn.WaitProps{Time: sfn.WaitTime_SecondsPath(new("$.waitSeconds"))})
+func choice(scope constructs.Construct, question, comment string) sfn.Choice {
+	return sfn.NewChoice(scope, &question, &sfn.ChoiceProps{Comment: &comment})
+}
+
+func wait(scope constructs.Construct, name, comment string) sfn.Wait {
+	return sfn.NewWait(scope, &name, &sfn.WaitProps{Comment: &comment, Time: sfn.WaitTime_SecondsPath(new("$.waitSeconds"))})
+}
+
+func succeed(scope constructs.Construct, comment string) sfn.Succeed {
+	return sfn.NewSucceed(scope, new(string(stage.Done)), &sfn.SucceedProps{Comment: &comment})
 }

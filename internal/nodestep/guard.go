@@ -1,0 +1,94 @@
+package nodestep
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/step"
+)
+
+const (
+	// nodeTrustedFor lets requests that go out together share one read of the Node.
+	nodeTrustedFor = 100 * time.Millisecond
+	// nodePoll is how often a step that only watches reads the Node.
+	nodePoll = 2 * time.Second
+	// statusTimeout keeps a slow Step Functions from holding up an eviction.
+	statusTimeout = 500 * time.Millisecond
+)
+
+// ErrUnconfirmed says that the execution may have been stopped. The step must send nothing more, and
+// ask to be repeated at once: Step Functions starts no step of a stopped execution.
+var ErrUnconfirmed = errors.New("the execution is not known to be running")
+
+// Confirm comes before each eviction and deregistration. A step works for seconds, in which its Node
+// may be replaced or uncordoned, or its execution stopped. Reading the Node, and not watching it,
+// leaves no lag in which a request could slip out.
+func (r *Run) Confirm(ctx context.Context) error {
+	if err := r.confirmRunning(ctx); err != nil {
+		return err
+	}
+	r.confirmedOnce = true
+	return r.confirmNode(ctx, nodeTrustedFor)
+}
+
+func (r *Run) confirmNode(ctx context.Context, trustedFor time.Duration) error {
+	if r.Doc.Node.Gone || r.Now().Sub(r.nodeReadAt) < trustedFor {
+		return nil
+	}
+	if err := r.readNode(ctx); err != nil {
+		return err
+	}
+	if !r.Node.Unschedulable {
+		return step.StartOver("someone has made node " + r.Node.Name + " schedulable")
+	}
+	return nil
+}
+
+// confirmRunning passes an involuntary drain: its instance goes whether or not it is stopped.
+func (r *Run) confirmRunning(ctx context.Context) error {
+	now := r.Now()
+	if r.Doc.Request.Involuntary() || now.Sub(r.runningAt) < drain.RunningFor {
+		return nil
+	}
+	if r.Doc.BookStatusCall(r.Settings.Drain.MaxConcurrent, now) {
+		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+		defer cancel()
+		execution, err := r.AWS.WithAttempts(1).Execution(ctx, r.ExecutionARN)
+		switch {
+		case err != nil:
+			r.Logger().Warn("cannot read the execution's status", "error", cloud.Explain(err))
+		case execution.Status == "":
+			// The read is eventually consistent, so a new execution may be unknown.
+		case execution.Status != cloud.Running || execution.Redrives > r.Doc.Redrives:
+			return step.StartOver("the execution was stopped")
+		default:
+			r.runningAt = now
+			return nil
+		}
+	}
+	// A step's first request goes regardless, or a slow cluster could never be drained.
+	if !r.confirmedOnce {
+		return nil
+	}
+	return ErrUnconfirmed
+}
+
+// CheckInstance sends the drain back to its start if the machine behind a Node that is not Ready has
+// gone down, so that nothing waits for a kubelet that will never answer.
+func (r *Run) CheckInstance(ctx context.Context) error {
+	if r.Node == nil || r.Node.Ready || r.Doc.Request.NoNotice() {
+		return nil
+	}
+	instance, err := r.AWS.WithAttempts(1).Instance(ctx, r.Doc.Instance.ID)
+	if err != nil {
+		r.Logger().Warn("cannot read the instance of a Node that is not Ready", "error", cloud.Explain(err))
+		return nil
+	}
+	if !instance.Up() {
+		return step.StartOver(instance.ID + " is " + instance.State)
+	}
+	return nil
+}

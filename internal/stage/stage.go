@@ -1,0 +1,110 @@
+package stage
+
+import "slices"
+
+// GraphVersion is in each Task's payload, since executions keep the graph that they started with
+// while their functions are updated. The first graph sends none.
+const GraphVersion = 2
+
+// Stage is a Task, the Choice after it, and the Waits that lead back to it.
+type Stage struct {
+	Name Name
+	// Function is the Task's folder under functions/.
+	Function string
+	Comment  string
+	// Question names the Choice. Its answer "yes" leads to the next stage.
+	Question string
+	// Waits has at least one. The first is also the pause before a failed step is tried again.
+	Waits []Wait
+	// Exits are the Choice's other ways out.
+	Exits []Exit
+
+	// Optional says that only an exit leads here, and that going on passes this stage by.
+	Optional bool
+	// SignsIn says that the function talks to a cluster.
+	SignsIn bool
+	// Heartbeats says that the lifecycle hook is kept alive before the step runs.
+	Heartbeats bool
+	// SkippedWhenLate says that the step is pointless once the deadline has passed.
+	SkippedWhenLate bool
+}
+
+// Wait is a state in which a drain sleeps before it repeats a step.
+type Wait struct {
+	Name Name
+	// When labels the edge to it.
+	When    string
+	Comment string
+}
+
+// Exit is an edge to anything but the next stage or a Wait.
+type Exit struct {
+	To   Name
+	When string
+}
+
+// Notification is a Task that calls the notify function.
+type Notification struct {
+	Name Name
+	// Notice is the word for it in the drain document and in the message's subject.
+	Notice  string
+	Comment string
+	Then    Name
+}
+
+// Named returns the stage of a Task. For any other state it returns the zero Stage.
+func Named(name Name) Stage {
+	for _, s := range Drain {
+		if s.Name == name {
+			return s
+		}
+	}
+	return Stage{}
+}
+
+// Next returns where a drain goes when the stage is done.
+func (s Stage) Next() Name {
+	for _, later := range Drain[slices.IndexFunc(Drain, func(other Stage) bool { return other.Name == s.Name })+1:] {
+		if !later.Optional {
+			return later.Name
+		}
+	}
+	return Done
+}
+
+// Branches returns every edge of the stage's Choice but the one to Next.
+func (s Stage) Branches() []Exit {
+	var branches []Exit
+	for _, wait := range s.Waits {
+		branches = append(branches, Exit{wait.Name, wait.When})
+	}
+	return append(branches, s.Exits...)
+}
+
+// LeadsTo reports whether the stage's Choice has an edge to a state.
+func (s Stage) LeadsTo(state Name) bool {
+	return state == s.Next() || slices.ContainsFunc(s.Branches(), func(exit Exit) bool { return exit.To == state })
+}
+
+// NotificationAt returns the notification that a state sends, or the zero Notification.
+func NotificationAt(state Name) Notification {
+	for _, notification := range Notifications {
+		if notification.Name == state {
+			return notification
+		}
+	}
+	return Notification{}
+}
+
+// StepAt returns the first state from the given one that is no Wait and no notification.
+func StepAt(state Name) Name {
+	if then := NotificationAt(state).Then; then != "" {
+		return StepAt(then)
+	}
+	for _, s := range Drain {
+		if slices.ContainsFunc(s.Waits, func(wait Wait) bool { return wait.Name == state }) {
+			return s.Name
+		}
+	}
+	return state
+}

@@ -1,0 +1,112 @@
+// Package stage is the ordered list of a drain's stages. The state machine's graph, the routing
+// between steps, the functions that are deployed and the README's picture all come from it.
+package stage
+
+// Name is the name of a state of the state machine.
+type Name string
+
+// The Tasks of the stages. Executions outlive deploys, so none may be renamed.
+const (
+	ResolveNode  Name = "ResolveNode"
+	Cordon       Name = "Cordon"
+	TakeTurn     Name = "TakeTurn"
+	Deregister   Name = "Deregister"
+	EvictBatch   Name = "EvictBatch"
+	CheckPods    Name = "CheckPods"
+	CheckVolumes Name = "CheckVolumes"
+	CheckELB     Name = "CheckELB"
+	Verify       Name = "Verify"
+	DeleteNode   Name = "DeleteNode"
+	Complete     Name = "Complete"
+)
+
+// The other states that a step can ask for by name.
+const (
+	WaitForWindow  Name = "WaitForWindow"
+	NotifyBlocked  Name = "NotifyBlocked"
+	NotifyForced   Name = "NotifyForced"
+	NeedsAttention Name = "NeedsAttention"
+	Done           Name = "Done"
+)
+
+// lookAgain is open to every step: whatever it knew of the Node, the instance or the hook may have
+// stopped being true, or the execution may have been redriven.
+var lookAgain = Exit{ResolveNode, "start over"}
+
+// Drain lists the stages in the order in which a drain passes them.
+var Drain = []Stage{{
+	Name: ResolveNode, Function: "resolve", SignsIn: true,
+	Comment:  "Finds the instance's cluster and Node, and checks that the event still holds.",
+	Question: "Anything to drain?",
+	Waits: []Wait{
+		{"WaitForNode", "no Node yet", "Waits for a young instance to register its Node, or for the cluster and AWS to answer."},
+		{WaitForWindow, "too early", "Sleeps until the lead time before the maintenance window."},
+	},
+	Exits: []Exit{{Complete, "nothing to do"}, {NeedsAttention, "bad input"}},
+}, {
+	Name: Cordon, Function: "cordon", SignsIn: true, Heartbeats: true,
+	Comment:  "Makes the Node unschedulable, and records that on it.",
+	Question: "Cordoned?",
+	Waits:    []Wait{{"WaitForAPIServer", "not accepted", "Waits for the API server to accept the cordon."}},
+	Exits:    []Exit{{EvictBatch, "no time to lose"}, {Complete, "cordon only"}, lookAgain},
+}, {
+	Name: TakeTurn, Function: "taketurn", SignsIn: true, Heartbeats: true,
+	Comment:  "Takes one of the slots that limit how many drains evict at a time.",
+	Question: "Our turn?",
+	Waits:    []Wait{{"WaitForTurn", "queued", "Waits for another drain to free its slot."}},
+	Exits:    []Exit{lookAgain},
+}, {
+	Name: Deregister, Function: "deregister", SignsIn: true, Heartbeats: true, SkippedWhenLate: true,
+	Comment:  "Takes the instance out of its load balancers, which then drain while the pods move.",
+	Question: "May pods go?",
+	Waits:    []Wait{{"WaitForBalancers", "balancers first", "Waits for the balancers' lead time, or for room in AWS's rate limit to find them all."}},
+	Exits:    []Exit{lookAgain},
+}, {
+	Name: EvictBatch, Function: "evict", SignsIn: true, Heartbeats: true,
+	Comment:  "Evicts each pod as soon as its budget and its order allow.",
+	Question: "Evictions sent?",
+	Waits:    []Wait{{"WaitForBudget", "pods blocked", "Waits for a disruption budget, an annotation or a webhook to let a pod go."}},
+	Exits:    []Exit{{NotifyBlocked, "blocked for long"}, {NeedsAttention, "timeout: fail"}, {Complete, "timeout: abandon"}, lookAgain},
+}, {
+	Name: CheckPods, Function: "checkpods", SignsIn: true, Heartbeats: true, SkippedWhenLate: true,
+	Comment:  "Checks that the evicted pods have exited.",
+	Question: "Pods gone?",
+	Waits:    []Wait{{"WaitForExit", "pods stopping", "Waits for evicted pods to exit, within their grace period."}},
+	Exits:    []Exit{{EvictBatch, "more to evict"}, {Deregister, "balancers to leave"}, lookAgain},
+}, {
+	Name: CheckVolumes, Function: "checkvolumes", SignsIn: true, Heartbeats: true, SkippedWhenLate: true,
+	Comment:  "Checks that the volumes of the pods that left are detached.",
+	Question: "Volumes free?",
+	Waits:    []Wait{{"WaitForDetach", "still attached", "Waits for volumes to detach, so that their pods can start elsewhere."}},
+	Exits:    []Exit{lookAgain},
+}, {
+	Name: CheckELB, Function: "checkelb", SignsIn: true, Heartbeats: true, SkippedWhenLate: true,
+	Comment:  "Checks that the load balancers have finished draining the instance.",
+	Question: "Targets gone?",
+	Waits:    []Wait{{"WaitForTargets", "still draining", "Waits for the load balancers' deregistration delay to end."}},
+	Exits:    []Exit{{Deregister, "balancers to leave"}, lookAgain},
+}, {
+	Name: Verify, Function: "verify", SignsIn: true, Heartbeats: true,
+	Comment:  "Reads the targets, the volumes, the pods and the Node afresh, and decides the outcome from that look alone.",
+	Question: "All clear?",
+	Waits:    []Wait{{"WaitForReads", "not all read", "Waits to repeat a read that failed, or that AWS's rate limit put off."}},
+	Exits:    []Exit{{EvictBatch, "pods remain"}, {DeleteNode, "instance terminated"}, {ResolveNode, "something is back"}},
+}, {
+	Name: DeleteNode, Function: "deletenode", SignsIn: true, Optional: true,
+	Comment:  "Deletes the Node of an instance that is terminated.",
+	Question: "Node deleted?",
+	Waits:    []Wait{{"WaitForDeletion", "not accepted", "Waits for the API server to accept the Node's deletion."}},
+	Exits:    []Exit{lookAgain},
+}, {
+	Name: Complete, Function: "complete",
+	Comment:  "Releases the instance from the lifecycle hook, and writes the receipt.",
+	Question: "Released?",
+	Waits:    []Wait{{"WaitForAutoScaling", "not accepted", "Waits for Auto Scaling to accept the release."}},
+	Exits:    []Exit{{NotifyForced, "pods were forced"}, lookAgain},
+}}
+
+// Notifications lists the Tasks that tell people something, and then go on whatever came of that.
+var Notifications = []Notification{
+	{NotifyBlocked, "blocked", "Tells the topic and the webhook that the drain is blocked.", "WaitForBudget"},
+	{NotifyForced, "forced", "Tells the topic and the webhook that pods were deleted over a budget.", Done},
+}
