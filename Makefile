@@ -25,7 +25,7 @@ help: ## List the targets
 demo: sandbox ## Watch two drains on the sandbox
 	@$(OFFLINE) bin/sandbox demo
 
-test: sandbox $(TOOLS)/oldest/.installed ## Run the unit, template and end-to-end tests
+test: sandbox $(TOOLS)/oldest/.installed $(TOOLS)/released/d6cd57b/.built ## Run the unit, template and end-to-end tests
 	$(OFFLINE) go test ./...
 	@# One synthesis first, so that the test packages do not all compile the functions for Lambda at once.
 	$(OFFLINE) npx cdk synth --quiet --no-notices --no-staging --app bin/app -c cluster=sandbox -o $(TOOLS)/cdk.out

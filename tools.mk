@@ -28,6 +28,14 @@ $(TOOLS)/bin/kwok: tools.mk
 	GOBIN=$(CURDIR)/$(@D) go install $(KWOK)
 	@touch $@
 
+# The programs of a release, which the tests upgrade from. A shallow clone lacks their commit.
+$(TOOLS)/released/%/.built:
+	git cat-file -e '$*^{commit}' 2>/dev/null || git fetch --quiet --unshallow
+	rm -rf $(@D) && mkdir -p $(@D)
+	git archive $* go.mod go.sum cmd deploy functions internal | tar -x -C $(@D)
+	cd $(@D) && go build -tags=lambda.norpc -ldflags='-s -w' -o bin/functions/ ./functions/... && go build -ldflags='-s -w' -o bin/ ./cmd/drainctl
+	@touch $@
+
 node_modules/.installed: package-lock.json
 test/node_modules/.installed: test/package-lock.json | $(TOOLS)/conda/.installed
 node_modules/.installed test/node_modules/.installed:

@@ -2,12 +2,15 @@ package drain_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
 	. "github.com/nodedrainer/node-drainer/internal/fixture"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
@@ -27,9 +30,40 @@ func TestBalancersThatDidNotFitTheDocumentAreAskedAgain(t *testing.T) {
 			seenDrained[balancer.ID] = true
 		}
 		d.Balancers.Draining = nil
-		d.ReportBalancers(time.Hour, Start)
+		d.ReportTargets(defaults.LoadBalancers, Start)
 	}
 	if !d.Balancers.Done() || len(seenDrained) != 500 {
 		t.Errorf("done is %t after reading %d of 500", d.Balancers.Done(), len(seenDrained))
+	}
+}
+
+func TestWhatCheckELBDoesAboutATargetThatIsDraining(t *testing.T) {
+	daemon := []eviction.Pod{Pod("csi", OptedInDaemon)}
+	for name, c := range map[string]struct {
+		trigger       trigger.Trigger
+		pods          []eviction.Pod
+		endsAt, now   time.Time
+		least, most   int // seconds of waiting
+		givesUpSaying string
+	}{
+		"a known end is one sleep":            {trigger.Termination, nil, After(300), After(20), 280, 280, ""},
+		"a delay that is over proves nothing": {trigger.Termination, nil, After(300), After(500), 1, 15, ""},
+		"maxWait":                             {trigger.Termination, nil, time.Time{}, After(3900), 0, 0, "loadBalancers.maxWait (1h5m) was reached while web"},
+		"spot, an end inside the notice":      {trigger.Spot, nil, After(30), After(5), 25, 25, ""},
+		"spot, an end after the notice":       {trigger.Spot, nil, After(300), After(5), 0, 0, "outlasts the notice"},
+		"spot, no known end":                  {trigger.Spot, nil, time.Time{}, After(110), 5, 5, ""},
+		"spot, at the deadline":               {trigger.Spot, nil, time.Time{}, After(115), 0, 0, "the deadline came"},
+		"spot, with a daemon to stop last":    {trigger.Spot, daemon, After(300), After(5), 75, 75, ""},
+		"spot, when that daemon must stop":    {trigger.Spot, daemon, After(300), After(80), 0, 0, "DaemonSet pods"},
+	} {
+		d := evicting(c.trigger, defaults)
+		d.Balancers.Track(drain.Balancer{ID: "targetgroup/web/1", EndsAt: c.endsAt})
+		evict(d, defaults, Start, c.pods...)
+		d.Hook.BeatAt = c.now
+		route(d, stage.CheckELB, d.ReportTargets(defaults.LoadBalancers, c.now), c.now)
+		gaveUp := d.Next == stage.Verify && d.Balancers.GaveUp != "" && !d.Balancers.Done()
+		if d.WaitSeconds < c.least || d.WaitSeconds > c.most || gaveUp != (c.givesUpSaying != "") || !strings.Contains(d.Summary, c.givesUpSaying) {
+			t.Errorf("%s: %s after %d s: %s", name, d.Next, d.WaitSeconds, d.Summary)
+		}
 	}
 }

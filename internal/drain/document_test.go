@@ -12,6 +12,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/eviction"
 	. "github.com/nodedrainer/node-drainer/internal/fixture"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
@@ -23,7 +24,8 @@ func TestTheLargestDocumentIsUnder32KiB(t *testing.T) {
 	for i := range 500 {
 		id := balancing.ID("targetgroup/" + long(i, 32) + "/0123456789abcdef")
 		d.Balancers.Track(drain.Balancer{ID: id, Since: now, EndsAt: now})
-		d.Balancers.Cursor = id.Key()
+		d.Balancers.Drained(id + "0")
+		d.Balancers.Cursor, d.Balancers.Recheck.Cursor = id.Key(), id.Key()
 	}
 	var pods []eviction.Pod
 	var budgets []eviction.Budget
@@ -34,14 +36,14 @@ func TestTheLargestDocumentIsUnder32KiB(t *testing.T) {
 
 		p.CreatedAt = now
 		d.Asked(p, false, d.Rules(defaults, d.Deadline, false, now))
-		d.Skip(long(i, 2000))
+		d.Skipped = drain.AppendCapped(d.Skipped, long(i, 2000))
 	}
-	d.Route(now)
-	d.Stumble(drain.Deregister, errors.New(long(0, 9000)), now)
+	d.Execution, d.Outcome, d.Reason = long(0, 110), drain.Incomplete, long(0, 400)
+	route(d, stage.Deregister, stage.GoOn("done"), now)
+	d.RecordError(stage.Deregister, errors.New(long(0, 9000)), now)
 	rules := d.Rules(defaults, d.Deadline, false, now)
-	d.Report(eviction.Decide(pods, budgets, rules), rules, defaults)
-	d.Close(drain.ResultContinue, now)
-	d.Route(now)
+	d.ReportEvictions(eviction.Decide(pods, budgets, rules), rules, defaults)
+	route(d, stage.Complete, d.Close(drain.ResultContinue, now), now)
 
 	text, err := json.Marshal(d)
 	if err != nil || len(text) >= 32<<10 || d.Pods.Remaining != 250 || len(d.Pods.Blockers) == 0 {

@@ -1,6 +1,7 @@
 package drain_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	. "github.com/nodedrainer/node-drainer/internal/fixture"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
@@ -36,15 +38,14 @@ func TestHowLongAnErrorIsOutlasted(t *testing.T) {
 	} {
 		d, now := c.d, Start
 		for ; now.Sub(Start) <= c.most; now = now.Add(time.Duration(d.WaitSeconds) * time.Second) {
-			d.Stumble(d.Next, c.err, now)
-			if d.Route(now); d.Failure != nil {
+			if route(d, stage.EvictBatch, d.RecordError(stage.EvictBatch, c.err, now), now); d.Failure != nil {
 				break
 			}
 			if d.WaitSeconds < 1 || d.Request.Involuntary() && d.WaitSeconds > 5 {
 				t.Fatalf("%s: tries again after %d s", name, d.WaitSeconds)
 			}
 		}
-		if d.Next != drain.NeedsAttention || d.Failure.Name != c.want || now.Sub(Start) < c.least {
+		if d.Next != stage.NeedsAttention || d.Failure.Name != c.want || now.Sub(Start) < c.least {
 			t.Errorf("%s: after %s, next is %s, with the failure %v", name, now.Sub(Start), d.Next, d.Failure)
 		}
 	}
@@ -52,13 +53,13 @@ func TestHowLongAnErrorIsOutlasted(t *testing.T) {
 
 func TestAnOutageDoesNotUseUpThePatienceWithRefusals(t *testing.T) {
 	d := evicting(trigger.Termination, defaults)
-	d.Stumble(drain.EvictBatch, failing(failure.ClusterUnreachable), Start)
-	d.Stumble(drain.EvictBatch, failing(failure.VerbNotGranted), After(30))
-	d.Stumble(drain.EvictBatch, failing(failure.VerbNotGranted), After(39))
+	d.RecordError(stage.EvictBatch, failing(failure.ClusterUnreachable), Start)
+	d.RecordError(stage.EvictBatch, failing(failure.VerbNotGranted), After(30))
+	d.RecordError(stage.EvictBatch, failing(failure.VerbNotGranted), After(39))
 	if d.Failure != nil {
 		t.Fatalf("the refusals of an API server that has just restarted failed the drain: %s", d.Summary)
 	}
-	if d.Stumble(drain.EvictBatch, failing(failure.VerbNotGranted), After(40)); d.Failure == nil {
+	if d.RecordError(stage.EvictBatch, failing(failure.VerbNotGranted), After(40)); d.Failure == nil {
 		t.Error("a refusal that lasts is retried without end")
 	}
 }
@@ -66,8 +67,8 @@ func TestAnOutageDoesNotUseUpThePatienceWithRefusals(t *testing.T) {
 func TestSuccessRenewsPatience(t *testing.T) {
 	d := evicting(trigger.Termination, defaults)
 	for second := range 600 {
-		d.Stumble(drain.EvictBatch, errors.New("500"), After(second))
-		d.Succeed(drain.EvictBatch)
+		d.RecordError(stage.EvictBatch, errors.New("500"), After(second))
+		d.RecordSuccess(stage.EvictBatch, stage.GoOn("worked"))
 	}
 	if d.Failure != nil || d.Trouble != nil {
 		t.Errorf("got %s", d.Summary)
@@ -77,30 +78,27 @@ func TestSuccessRenewsPatience(t *testing.T) {
 func TestAnotherLookAtTheInstanceDoesNotRenewPatience(t *testing.T) {
 	d := evicting(trigger.Termination, defaults)
 	for second := 0; second < 600 && d.Failure == nil; second += 10 {
-		d.LookAgain("the node is not Ready")
-		d.Succeed(drain.EvictBatch)
-		d.Resolved = true
-		d.Succeed(drain.ResolveNode)
-		d.Stumble(drain.EvictBatch, errors.New("500"), After(second))
+		d.RecordSuccess(stage.EvictBatch, stage.GoTo(stage.ResolveNode, "the node is gone"))
+		d.RecordSuccess(stage.ResolveNode, stage.GoOn("found"))
+		d.RecordError(stage.EvictBatch, errors.New("500"), After(second))
 	}
 	if d.Failure == nil {
 		t.Errorf("ten minutes later: %s", d.Summary)
 	}
 }
 
-func TestBalancerTroubleDoesNotDelayASpotEviction(t *testing.T) {
+func TestBalancerTroubleDoesNotFailASpotDrainWhilePodsRemain(t *testing.T) {
 	d := cordoned(trigger.Spot)
-	look(d, defaults, Start, Pod("a"))
-	wantNext(t, d, drain.Deregister)
-	d.Stumble(drain.Deregister, failing(failure.IAMPermissionMissing), Start)
-	d.Stumble(drain.Deregister, failing(failure.IAMPermissionMissing), After(30))
-	d.Route(After(30))
-	wantNext(t, d, drain.EvictBatch)
+	evict(d, defaults, Start, Pod("a"))
+	d.RecordError(stage.Deregister, failing(failure.IAMPermissionMissing), Start)
+	if d.RecordError(stage.Deregister, failing(failure.IAMPermissionMissing), After(30)); d.Failure != nil {
+		t.Error(d.Failure)
+	}
 }
 
 func TestACauseSaysWhatTheFixAndWhenTheInstanceGoes(t *testing.T) {
 	shortHook := cordoned(trigger.Termination)
-	shortHook.Hold(30*time.Second, Start)
+	shortHook.SetHook(30*time.Second, Start)
 	for want, d := range map[string]*drain.Document{
 		"held until 2027-02-03T10:15:00Z":     cordoned(trigger.Termination),
 		"until 2027-02-03T10:15:00Z":          drain.New(Request(trigger.Termination)),
@@ -122,5 +120,14 @@ func TestAFunctionThatCrashedGivesANamedFailure(t *testing.T) {
 	cause := d.Cause(time.Hour, Start)
 	if d.Failure.Name != failure.StepFailed || !strings.Contains(cause, "Sandbox.Timedout") || len(cause) > 4096 || strings.Contains(cause, "\n") {
 		t.Errorf("%s: %q", d.Failure.Name, cause)
+	}
+}
+
+func TestAFailureThatAStepThrewKeepsItsNameAndItsFix(t *testing.T) {
+	d, thrown := cordoned(trigger.Termination), failure.New(failure.VerbNotGranted, `a webhook said "no. Fix: nothing"`, "mend it")
+	cause, _ := json.Marshal(map[string]string{"errorMessage": thrown.Message()})
+	d.Caught = &drain.Caught{Error: string(thrown.Name), Cause: string(cause)}
+	if d.Cause(time.Hour, Start); *d.Failure != *thrown {
+		t.Errorf("got %+v", d.Failure)
 	}
 }

@@ -96,7 +96,7 @@ func TestAHealthEventGivesOneRequestPerInstance(t *testing.T) {
 	if err != nil || len(got) != 2 || got[0].InstanceID != "i-00000001" || got[1].InstanceID != instance {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if d := event.Open([]byte(text), region, sentAt); d.Failure == nil || !strings.Contains(d.Failure.What, "2 instances") {
+	if d := event.Open([]byte(text), region, anyExecution, sentAt); d.Failure == nil || !strings.Contains(d.Failure.What, "2 instances") {
 		t.Errorf("pasted into one execution: got %+v", d)
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
+func anyExecution(string) bool { return true }
+
 func TestTypedInputStartsAManualDrain(t *testing.T) {
 	for text, want := range map[string]trigger.Request{
 		`{"instanceId": "i-00000001"}`:                            {InstanceID: "i-00000001"},
@@ -21,7 +23,7 @@ func TestTypedInputStartsAManualDrain(t *testing.T) {
 		`{"cluster": "prod", "node": "ip-10-0-1-7.ec2.internal"}`: {Cluster: "prod", Node: "ip-10-0-1-7.ec2.internal"},
 	} {
 		want.Trigger, want.Time = trigger.Manual, sentAt
-		if d := event.Open([]byte(text), region, sentAt); d.Failure != nil || d.Request != want {
+		if d := event.Open([]byte(text), region, anyExecution, sentAt); d.Failure != nil || d.Request != want {
 			t.Errorf("%s: got %+v, %v", text, d.Request, d.Failure)
 		}
 	}
@@ -37,18 +39,19 @@ func TestBadInputFailsWithItsCauseAndNamesNothingToTouch(t *testing.T) {
 		`{"instanceId": ["i-00000001"]}`:  "must be text",
 		`{"instanceId": "i-…"}`:           "is not like i-",
 		`{"node": "a,spec.nodeName="}`:    "not a Node's name",
-		`{"instanceId": "i-00000001", "node": "a"}`:                "both",
-		`{"instanceId": "i-00000001", "InstanceId": "i-00000002"}`: "twice",
-		`{"version": 1, "request": {}}`:                            "no instance and no node",
-		`{"version": 1, "request": {}, "outcome": "incomplete"}`:   "what was skipped",
-		`{"version": 99, "request": {"node": "a"}}`:                "version 99",
-		sample(t, "spot", "detail-type", "kind"):                   "no detail-type",
-		`{"node": "a"}` + strings.Repeat(" ", 256<<10):             "limit of 256 KiB",
+		`{"instanceId": "i-00000001", "node": "a"}`:                     "both",
+		`{"instanceId": "i-00000001", "InstanceId": "i-00000002"}`:      "twice",
+		`{"version": 1, "request": {}}`:                                 "no instance and no node",
+		`{"version": 1, "request": {}, "outcome": "incomplete"}`:        "what was skipped",
+		`{"version": 1, "request": {"node": "a", "trigger": "launch"}}`: "starts no drain",
+		`{"version": 1, "request": {"node": "a", "instanceId": "*"}}`:   "is not like i-",
+		`{"version": 99, "request": {"node": "a"}}`:                     "version 99",
+		sample(t, "spot", "detail-type", "kind"):                        "no detail-type",
+		`{"node": "a"}` + strings.Repeat(" ", 256<<10):                  "limit of 256 KiB",
 	} {
-		d := event.Open([]byte(text), region, sentAt)
-		d.Route(sentAt)
-		if d.Next != drain.NeedsAttention || d.Failure.Name != failure.BadInput || !strings.Contains(d.Failure.What, want) || d.Request.InstanceID+d.Request.Node != "" {
-			t.Errorf("%.80s: got %s, %v, %+v; want %q", text, d.Next, d.Failure, d.Request, want)
+		d := event.Open([]byte(text), region, anyExecution, sentAt)
+		if d.Failure == nil || d.Failure.Name != failure.BadInput || !strings.Contains(d.Failure.What, want) || d.Request.InstanceID+d.Request.Node != "" {
+			t.Errorf("%.80s: got %v, %+v; want %q", text, d.Failure, d.Request, want)
 		}
 	}
 }
@@ -56,16 +59,16 @@ func TestBadInputFailsWithItsCauseAndNamesNothingToTouch(t *testing.T) {
 func TestAPastedEventIsReadAsDispatchReadsIt(t *testing.T) {
 	spot := []byte(sample(t, "spot"))
 	requests, _ := event.Read(spot, region)
-	if d := event.Open(spot, region, sentAt.AddDate(0, 0, 1)); !slices.Equal(requests, []trigger.Request{d.Request}) {
+	if d := event.Open(spot, region, anyExecution, sentAt.AddDate(0, 0, 1)); !slices.Equal(requests, []trigger.Request{d.Request}) {
 		t.Errorf("got %+v, want %+v", d.Request, requests)
 	}
-	if d := event.Open([]byte(sample(t, "terminate", "-terminate", "-launch")), region, sentAt); d.Outcome != drain.Ignored || d.Request.Hook != "" {
+	if d := event.Open([]byte(sample(t, "terminate", "-terminate", "-launch")), region, anyExecution, sentAt); d.Outcome != drain.Ignored || d.Request.Hook != "" {
 		t.Errorf("a launch must start no drain: got %+v", d)
 	}
 }
 
 func TestACaughtErrorKeepsTheFirstStepsInput(t *testing.T) {
-	d := event.Open([]byte(`{"instanceId": "i-00000001", "error": {"Error": "Lambda.Unknown", "Cause": "killed"}}`), region, sentAt)
+	d := event.Open([]byte(`{"instanceId": "i-00000001", "error": {"Error": "Lambda.Unknown", "Cause": "killed"}}`), region, anyExecution, sentAt)
 	if d.Failure != nil || d.Request.InstanceID != "i-00000001" || d.Caught == nil || d.Caught.Error != "Lambda.Unknown" {
 		t.Errorf("got %+v", d)
 	}
@@ -74,7 +77,7 @@ func TestACaughtErrorKeepsTheFirstStepsInput(t *testing.T) {
 // Executions in flight outlive a deploy. Add to the stored document; never change or remove a key.
 func TestAStoredDocumentOpensWhole(t *testing.T) {
 	stored := []byte(sample(t, "document-v1"))
-	written, err := json.Marshal(event.Open(stored, region, sentAt))
+	written, err := json.Marshal(event.Open(stored, region, anyExecution, sentAt))
 	var before, after map[string]any
 	if err != nil || json.Unmarshal(stored, &before) != nil || json.Unmarshal(written, &after) != nil {
 		t.Fatalf("cannot compare the documents: %v", err)
@@ -83,6 +86,15 @@ func TestAStoredDocumentOpensWhole(t *testing.T) {
 		if !reflect.DeepEqual(after[key], value) {
 			t.Errorf("%s was %v and became %v", key, value, after[key])
 		}
+	}
+}
+
+func TestOfAnotherExecutionsDocumentOnlyTheRequestCounts(t *testing.T) {
+	stored := []byte(sample(t, "document-v1"))
+	got := event.Open(stored, region, func(string) bool { return false }, sentAt)
+	want := drain.New(event.Open(stored, region, anyExecution, sentAt).Request)
+	if want.Caught = got.Caught; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
 	}
 }
 
@@ -97,8 +109,7 @@ func TestMutatedInputFailsOrNamesAValidTarget(t *testing.T) {
 				at := random.IntN(len(text) - 6)
 				text = slices.Replace(text, at, at+random.IntN(6), []byte(pieces[random.IntN(len(pieces))])...)
 			}
-			d := event.Open(text, region, sentAt)
-			d.Route(sentAt)
+			d := event.Open(text, region, anyExecution, sentAt)
 			if d.Failure == nil && d.Outcome == "" && !trigger.IsInstanceID(d.Request.InstanceID) {
 				t.Fatalf("%s was accepted with the instance %q", text, d.Request.InstanceID)
 			}

@@ -48,15 +48,12 @@ func TestTheVerdictOnOnePod(t *testing.T) {
 		"Job":                         {Pod("a", OwnedBy("Job")), usual, eviction.Evict},
 		"Job, waited for":             {Pod("a", OwnedBy("Job")), func(r *eviction.Rules) { r.WaitForJobs = true }, eviction.Blocked},
 		"Job, past the timeout":       {Pod("a", OwnedBy("Job")), func(r *eviction.Rules) { r.WaitForJobs, r.TimeoutAt = true, Start }, eviction.Evict},
-		"in the lead time":            {Pod("a"), func(r *eviction.Rules) { r.Paused = true }, eviction.Later},
-		"lead time at the deadline":   {Pod("a"), func(r *eviction.Rules) { r.Paused, r.Deadline = true, After(30) }, eviction.Evict},
 		"refused":                     {Pod("a"), func(r *eviction.Rules) { r.Refusals = map[string]eviction.Obstacle{"a": {Reason: "is refused"}} }, eviction.Blocked},
 		"in a long grace":             {Pod("a", Grace(9*time.Hour), StoppingSince(After(-8*3600))), usual, eviction.Leaving},
 		"stuck past its grace":        {Pod("a", StoppingSince(After(-100))), usual, eviction.GivenUp},
 		"unreachable kubelet":         {Pod("a", Grace(time.Hour), StoppingSince(After(-100))), func(r *eviction.Rules) { r.Unreachable = true }, eviction.GivenUp},
 		"terminated machine":          {Pod("a", Held), func(r *eviction.Rules) { r.MachineOff = true }, eviction.Delete},
 		"arrived after the cordon":    {Pod("a", late), usual, eviction.Evict},
-		"keeps arriving":              {Pod("a", late), func(r *eviction.Rules) { r.Comebacks = map[string]int{"shop/ReplicaSet/web": 5} }, eviction.GivenUp},
 		"under the taint":             {Pod("a"), byTaint, eviction.Blocked},
 		"tolerates the taint":         {Pod("a", func(p *eviction.Pod) { p.ToleratesTaint = true }), byTaint, eviction.Stay},
 	} {
@@ -151,7 +148,7 @@ func TestOrderHoldsAndBudgetsYieldToTheDeadline(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 8))
 	for range 2000 {
 		rules := Voluntary()
-		rules.Deadline, rules.Paused, rules.WaitForJobs = After(random.IntN(260)-20), random.IntN(2) == 0, true
+		rules.Deadline, rules.WaitForJobs = After(random.IntN(260)-20), true
 		for _, got := range eviction.Decide(randomPods(random), []eviction.Budget{Budget(0)}, rules) {
 			lastChance, going := rules.Deadline.Add(-got.Pod.Grace), got.Verdict == eviction.Delete
 			if going && lastChance.Sub(Start) > margin || !going && (!got.ReviewAt.After(Start) || got.ReviewAt.After(lastChance)) {

@@ -14,14 +14,16 @@ import (
 
 // Marks outlive a deploy, and a key that is lost is a change that is never undone.
 func TestStoredMarksOpenWhole(t *testing.T) {
-	stored, err := os.ReadFile("testdata/marks-v1.json")
-	var record marks.Record
-	var want bytes.Buffer
-	if err != nil || json.Unmarshal(stored, &record) != nil || json.Compact(&want, stored) != nil {
-		t.Fatalf("cannot read the stored marks: %v", err)
-	}
-	if got, _ := json.Marshal(record); string(got) != want.String() {
-		t.Errorf("got %s", got)
+	for _, path := range []string{"testdata/marks-v1.json", "../../testdata/d6cd57b/marks.json"} {
+		stored, err := os.ReadFile(path)
+		var record marks.Record
+		var want bytes.Buffer
+		if err != nil || json.Unmarshal(stored, &record) != nil || json.Compact(&want, stored) != nil {
+			t.Fatalf("cannot read the stored marks: %v", err)
+		}
+		if got, _ := json.Marshal(record); string(got) != want.String() {
+			t.Errorf("%s became %s", path, got)
+		}
 	}
 }
 

@@ -94,7 +94,7 @@ func TestAnInvoluntaryDrainEvictsFirstAndThenLeavesEveryBalancer(t *testing.T) {
 
 func TestBalancersDrainWhileThePodsMove(t *testing.T) {
 	s := scene.New(t)
-	s.Account.PutTargetGroup(account.TargetGroup{Name: "web", Tags: sandbox.ClusterTags(sandbox.ClusterName), DeregistrationDelay: 25 * time.Second})
+	addTargetGroup(s, "web", 25*time.Second)
 	node := s.Node("a", scene.InTargetGroups("web"))
 	s.Pod("web", node)
 
@@ -123,7 +123,7 @@ func TestTheLastLocalEndpointsMoveBeforeTheNodeLeavesItsBalancers(t *testing.T) 
 	node, alsoLeaving := s.Node("a", scene.InTargetGroups("ingress")), s.Node("b")
 	s.Pod("twin", alsoLeaving)
 	patchPod(t, s, "twin", `{"metadata":{"labels":{"app":"ingress"}}}`)
-	patchNode(t, s, alsoLeaving, `{"spec":{"unschedulable":true}}`)
+	patchNode(t, s, alsoLeaving, cordon)
 	s.Deployment("ingress", 1, scene.On(node), scene.Annotated("node-drainer/drain", "wait"))
 	s.Service("ingress", corev1.ServiceExternalTrafficPolicyLocal)
 	s.Eventually("both pods are endpoints", func() bool {
@@ -138,7 +138,7 @@ func TestTheLastLocalEndpointsMoveBeforeTheNodeLeavesItsBalancers(t *testing.T) 
 	_, labelled := s.NodeObject(node).Labels[excludeLabel]
 	expect(t, !labelled && len(stillRegistered(s, node)) == 1, "the node left its balancer while only a cordoned node had another endpoint")
 
-	patchPod(t, s, s.PodsOn(node, "ingress")[0].Name, `{"metadata":{"annotations":{"node-drainer/drain":null}}}`)
+	patchPod(t, s, s.PodsOn(node, "ingress")[0].Name, unhold)
 	endsAs(t, s.Drain(node), drain.Drained)
 	expect(t, s.Account.Targets(node.InstanceID)[0].DrainBegan.After(stoppedAt(s, "ingress")), "the node left its balancer before the pod moved")
 }
@@ -172,7 +172,7 @@ func TestAnInstanceThatIsRegisteredAgainIsDeregisteredAgain(t *testing.T) {
 
 	s.Check(s.Account.RegisterTarget("web", node.InstanceID))
 	s.Check(s.Account.RegisterWithClassic("legacy", node.InstanceID))
-	patchPod(t, s, "held", `{"metadata":{"annotations":{"node-drainer/drain":null}}}`)
+	patchPod(t, s, "held", unhold)
 	endsAs(t, s.Drain(node), drain.Drained)
 
 	expectLeft(t, left)
@@ -243,7 +243,7 @@ func TestDrainsShareHalfOfTheBalancerAllowance(t *testing.T) {
 func TestMoreBalancersThanTheDocumentListsAreAllWaitedFor(t *testing.T) {
 	s := scene.New(t)
 	names := addTargetGroups(s, 54)
-	s.Account.PutTargetGroup(account.TargetGroup{Name: names[53], Tags: sandbox.ClusterTags(sandbox.ClusterName), DeregistrationDelay: 35 * time.Second})
+	addTargetGroup(s, names[53], 35*time.Second)
 	node := s.Node("a", scene.InTargetGroups(names...))
 	left := leftAtRelease(t, s, node)
 
@@ -256,7 +256,7 @@ func TestMoreBalancersThanTheDocumentListsAreAllWaitedFor(t *testing.T) {
 func addTargetGroups(s *scene.Scene, count int) (names []string) {
 	for i := range count {
 		names = append(names, fmt.Sprintf("group-%03d", i))
-		s.Account.PutTargetGroup(account.TargetGroup{Name: names[i], Tags: sandbox.ClusterTags(sandbox.ClusterName), DeregistrationDelay: 5 * time.Second})
+		addTargetGroup(s, names[i], 5*time.Second)
 	}
 	return names
 }

@@ -51,6 +51,7 @@ func TestALateSpotNoticeNeverGivesZeroGrace(t *testing.T) {
 	expectText(t, string(stops(s, "ledger")[0].Body), `"gracePeriodSeconds":1,`)
 }
 
+// The spot drain is stopped once it has marked the Node, so only the hook's drain can meet its deadline.
 func TestTheEarliestDeadlineWinsInEitherOrder(t *testing.T) {
 	for _, spotFirst := range []bool{false, true} {
 		t.Run(fmt.Sprint("spotFirst=", spotFirst), func(t *testing.T) {
@@ -61,15 +62,17 @@ func TestTheEarliestDeadlineWinsInEitherOrder(t *testing.T) {
 				s.ScaleIn(node)
 				s.Drain(node).Says("blocked by budget")
 			}
-			deadline := interrupt(s, node, "terminate", 45*time.Second)
+			deadline := interrupt(s, node, "terminate", 55*time.Second)
+			spot := drainFor(s, node, "spot")
+			spot.Says("blocked by budget")
+			spot.Stop()
 			if spotFirst {
-				s.Drain(node).Says("blocked by budget")
 				s.ScaleIn(node)
 			}
 
-			drainFor(s, node, "spot").Succeeds()
-			drainFor(s, node, "termination").Succeeds()
+			receipt := endsAs(t, drainFor(s, node, "termination"), drain.Drained)
 
+			expect(t, receipt.Forced == 1, "the hook's drain did not act on the spot deadline: %+v", receipt)
 			expect(t, stoppedAt(s, "ledger").Before(deadline.Add(-15*time.Second)), "the pod did not get its grace before the spot deadline")
 			expectReleased(t, s, node, account.Continue)
 		})
@@ -83,7 +86,7 @@ func TestAPastDeadlineDoesNotHurryALaterDrain(t *testing.T) {
 	s.Send(spotEvent(node, sent))
 	s.Drain(node).Succeeds()
 	s.Eventually("the notice has come to nothing", func() bool { return time.Since(sent) > account.Notice })
-	patchNode(t, s, node, `{"spec":{"unschedulable":false}}`)
+	patchNode(t, s, node, uncordon)
 	blockedApp(s, "ledger", node)
 
 	s.ScaleIn(node)

@@ -57,16 +57,24 @@ func scaleInStory(t *testing.T, s *scene.Scene) {
 }
 
 // The pod alone outlasts both the functions' timeout and the hook's, and each other wait outlasts
-// the time between two heartbeats.
+// the time between two heartbeats. The steps that seldom wait are refused until they have heartbeated.
 func TestADrainOutlastsTheFunctionsAndTheHookTimeout(t *testing.T) {
 	s := scene.New(t, shortHook, scene.Proxied())
-	s.Account.PutTargetGroup(account.TargetGroup{Name: "slow", Tags: sandbox.ClusterTags(sandbox.ClusterName), DeregistrationDelay: 80 * time.Second})
+	addTargetGroup(s, "slow", 80*time.Second)
 	node := s.Node("a", scene.InTargetGroups("slow"))
 	s.Volume("data", 12*time.Second)
 	s.Pod("db", node, scene.Grace(10*time.Minute), scene.ExitAfter(40*time.Second), scene.Mounting("data"))
-	left := leftAtRelease(t, s, node)
+	hasBeaten := func(role string) bool {
+		return slices.ContainsFunc(calls(s, "Heartbeat"), func(c account.Call) bool { return c.Role == role })
+	}
+	left := leftAtRelease(t, s, node, func(call account.Call) account.Fault {
+		if strings.HasSuffix(call.Action, "DescribeTargetGroups") && !hasBeaten(call.Role) {
+			return account.Fault{Fail: account.Throttle}
+		}
+		return account.Fault{}
+	})
 	s.Proxy.SetHook(func(r *http.Request) cluster.Fault {
-		if r.Method == http.MethodPatch && !slices.ContainsFunc(calls(s, "Heartbeat"), func(c account.Call) bool { return strings.Contains(c.Role, "cordon") }) {
+		if r.Method == http.MethodPatch && !hasBeaten(roleOf(s, "cordon")) {
 			return cluster.Fault{Status: http.StatusServiceUnavailable}
 		}
 		return cluster.Fault{}

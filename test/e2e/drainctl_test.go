@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -23,6 +24,8 @@ type operator struct {
 	s *scene.Scene
 	// env holds arguments for env(1), which changes the scene's environment.
 	env []string
+	// program is another build of drainctl than today's.
+	program string
 }
 
 // answer is what one run of drainctl printed.
@@ -31,17 +34,13 @@ type answer struct {
 	t *testing.T
 }
 
-func (o operator) with(env ...string) operator { return operator{o.t, o.s, env} }
+func (o operator) with(env ...string) operator { return operator{o.t, o.s, env, o.program} }
 
 // exits runs drainctl, which must end with the exit code.
 func (o operator) exits(code int, args ...string) answer {
 	o.t.Helper()
-	var outcome scene.Outcome
-	if o.env == nil {
-		outcome = o.s.Drainctl(args...)
-	} else {
-		outcome = o.s.Exec("env", slices.Concat(o.env, []string{scene.Checkout().Path("bin", "drainctl")}, args)...)
-	}
+	program := cmp.Or(o.program, scene.Checkout().Path("bin", "drainctl"))
+	outcome := o.s.Exec("env", slices.Concat(o.env, []string{program}, args)...)
 	o.t.Logf("$ drainctl %s\n%s%s", strings.Join(args, " "), outcome.Stdout, outcome.Stderr)
 	if outcome.ExitCode != code {
 		o.t.Fatalf("drainctl %s: exit code %d, want %d", strings.Join(args, " "), outcome.ExitCode, code)

@@ -20,7 +20,7 @@ import (
 
 func TestPodsLeaveInTiers(t *testing.T) {
 	s := scene.New(t)
-	s.Account.PutTargetGroup(account.TargetGroup{Name: "web", Tags: sandbox.ClusterTags(sandbox.ClusterName), DeregistrationDelay: 20 * time.Second})
+	addTargetGroup(s, "web", 20*time.Second)
 	node := s.Node("a", scene.InTargetGroups("web"))
 	s.Pod("early", node, scene.Annotated("node-drainer/order", "-1"))
 	s.Pod("app", node)

@@ -29,7 +29,7 @@ func TestDrainsBeyondTheLimitQueue(t *testing.T) {
 	expect(t, len(stops(s, "next")) == 0, "a queued drain evicted")
 	expect(t, documentIn(t, states[len(states)-1].Input).TimeoutAt.IsZero(), "a queued drain's timeout is running")
 
-	patchPod(t, s, "hog", `{"metadata":{"annotations":{"node-drainer/drain":null}}}`)
+	patchPod(t, s, "hog", unhold)
 	receipt := endsAs(t, s.Drain(second), drain.Drained)
 	expect(t, receipt.Seconds.Queue > 0 && stoppedAt(s, "next").Sub(stoppedAt(s, "hog")) >= 3*time.Second, "the second drain did not wait for the first one's pod")
 }

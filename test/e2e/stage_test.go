@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/eventbridge"
+	"github.com/nodedrainer/node-drainer/test/sandbox/lambda"
 	"github.com/nodedrainer/node-drainer/test/scene"
 )
 
@@ -89,3 +91,58 @@ func launchInstance(s *scene.Scene, spec account.InstanceSpec) (account.Instance
 	s.Check(err)
 	return instance, scene.Node{InstanceID: instance.ID}
 }
+
+// A gate stops the first call that comes to it, so that a test can act between two steps of the product.
+type gate struct {
+	first           sync.Once
+	reached, opened chan struct{}
+}
+
+func newGate() *gate { return &gate{reached: make(chan struct{}), opened: make(chan struct{})} }
+
+// pass is for the fault hook of the call to stop.
+func (g *gate) pass(t *testing.T) {
+	g.first.Do(func() {
+		close(g.reached)
+		select {
+		case <-g.opened:
+		case <-t.Context().Done():
+		}
+	})
+}
+
+// meanwhile waits for the call, acts, and then lets the call go on.
+func (g *gate) meanwhile(s *scene.Scene, act func()) {
+	s.Eventually("the call comes to the gate", func() bool {
+		select {
+		case <-g.reached:
+			return true
+		default:
+			return false
+		}
+	})
+	act()
+	close(g.opened)
+}
+
+// gateBefore stops the first invocation of a function.
+func gateBefore(t *testing.T, s *scene.Scene, function string) *gate {
+	g := newGate()
+	s.Lambda.SetFault(func(call lambda.Call) lambda.Fault {
+		if call.Function == s.Name+"-"+function {
+			g.pass(t)
+		}
+		return lambda.NoFault
+	})
+	return g
+}
+
+func addTargetGroup(s *scene.Scene, name string, delay time.Duration) {
+	s.Account.PutTargetGroup(account.TargetGroup{Name: name, Tags: sandbox.ClusterTags(sandbox.ClusterName), DeregistrationDelay: delay})
+}
+
+const (
+	uncordon = `{"spec":{"unschedulable":false}}`
+	cordon   = `{"spec":{"unschedulable":true}}`
+	unhold   = `{"metadata":{"annotations":{"node-drainer/drain":null}}}`
+)

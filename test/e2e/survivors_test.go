@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/scene"
@@ -79,9 +81,50 @@ func TestANodeDrainedByHandStaysOutUntilItIsUncordoned(t *testing.T) {
 	s.Sweep()
 	expect(t, s.NodeObject(node).Spec.Unschedulable, "the sweep undid a drain that a person asked for")
 
-	patchNode(t, s, node, `{"spec":{"unschedulable":false}}`)
+	patchNode(t, s, node, uncordon)
 	sweepUntil(s, "our marks are gone", func() bool { return s.NodeObject(node).Labels["node-drainer/draining"] == "" })
 
 	expectUntouched(t, s, node)
 	expect(t, len(stillRegistered(s, node)) == 1, "the node is not back in its target group")
+}
+
+// The sweep has read the Node when the new drain begins, or is already putting its target back.
+func TestTheSweepNeverUndoesADrainThatHasJustBegun(t *testing.T) {
+	for action, says := range map[string]string{
+		"autoscaling:DescribeAutoScalingInstances": "no load balancer holds",
+		"elasticloadbalancing:RegisterTargets":     "waiting for the sweep",
+	} {
+		t.Run(action, func(t *testing.T) {
+			s := scene.New(t, bounded)
+			addGroup(s, "eager", "node-drainer/events.rebalance", "drain")
+			node := s.Node("a", scene.InGroup("eager"), scene.Spot(), scene.InTargetGroups("web"))
+			s.Check(s.Account.RecommendRebalance(node.InstanceID))
+			endsAs(t, s.Drain(node), drain.Drained)
+			s.Pod("held", node, scene.Annotated("node-drainer/drain", "wait"))
+			restoring := newGate()
+			s.Account.SetFaults(func(call account.Call) account.Fault {
+				if call.Action == action && call.Role == roleOf(s, "restore") {
+					restoring.pass(t)
+				}
+				return account.Fault{}
+			})
+
+			var sweep errgroup.Group
+			sweep.Go(func() error { return s.Bus.FireSchedules(t.Context()) })
+			var second scene.Drain
+			restoring.meanwhile(s, func() {
+				second = s.Start(`{"instanceId": %q}`, node.InstanceID)
+				second.Says(says)
+			})
+			s.Check(sweep.Wait())
+			expect(t, s.NodeObject(node).Spec.Unschedulable, "the sweep made the Node schedulable")
+			patchPod(t, s, "held", unhold)
+			endsAs(t, second, drain.Drained)
+
+			for _, target := range s.Account.Targets(node.InstanceID) {
+				expect(t, target.State == account.Deregistered, "%+v", target)
+			}
+			expect(t, !strings.Contains(fmt.Sprint(second.Now().States), "starting over"), "the drain had to start over")
+		})
+	}
 }

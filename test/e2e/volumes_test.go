@@ -37,3 +37,17 @@ func TestTheVolumeWaitIsBounded(t *testing.T) {
 	expectText(t, receipt.Skipped[0], "volumes.maxWait (4s) was reached", "-data")
 	expectReleased(t, s, node, account.Continue)
 }
+
+func TestAFinishedPodsClaimKeepsNoVolumeInUse(t *testing.T) {
+	s := scene.New(t)
+	node := s.Node("a")
+	s.Volume("data", 8*time.Second)
+	s.Pod("db", node, scene.Mounting("data"))
+	s.Job("backup", scene.Mounting("data"))
+	left := leftAtRelease(t, s, node)
+
+	s.ScaleIn(node)
+	endsAs(t, s.Drain(node), drain.Drained)
+
+	expectLeft(t, left, "backup")
+}

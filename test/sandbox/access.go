@@ -49,7 +49,7 @@ func (s *Sandbox) Serve(ctx context.Context, clusterID string, kube *cluster.Clu
 	s.served[clusterID] = kube
 	s.mu.Unlock()
 
-	manifest, err := s.checkout.rbacManifest()
+	manifest, err := os.ReadFile(s.checkout.rbacManifest())
 	if err != nil {
 		return err
 	}
@@ -118,11 +118,17 @@ type Permission struct {
 	Namespace string
 }
 
-func (c Checkout) rbacManifest() ([]byte, error) { return os.ReadFile(c.Path("deploy", "rbac.yaml")) }
+func (c Checkout) rbacManifest() string { return c.Path("deploy", "rbac.yaml") }
 
 // Permissions returns all that the shipped RBAC manifest grants.
-func (c Checkout) Permissions() ([]Permission, error) {
-	manifest, err := c.rbacManifest()
+func (c Checkout) Permissions() ([]Permission, error) { return permissionsIn(c.rbacManifest()) }
+
+func (s *Sandbox) privatePermissions() ([]Permission, error) {
+	return permissionsIn(cmp.Or(s.options.PrivateManifest, s.checkout.rbacManifest()))
+}
+
+func permissionsIn(path string) ([]Permission, error) {
+	manifest, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +177,7 @@ func (s *Sandbox) RevokeVerb(ctx context.Context, verb, resource string) error {
 		return errors.New("revoking a verb needs the option PrivateRBAC")
 	}
 	revoked := func(p Permission) bool { return p.Verb == verb && p.Resource == resource }
-	granted, err := s.checkout.Permissions()
+	granted, err := s.privatePermissions()
 	if err != nil {
 		return err
 	}
@@ -187,7 +193,7 @@ func (s *Sandbox) RestoreVerb(ctx context.Context) error {
 }
 
 func (s *Sandbox) putPrivateRoles(ctx context.Context, kube *cluster.Cluster, revoked func(Permission) bool) error {
-	granted, err := s.checkout.Permissions()
+	granted, err := s.privatePermissions()
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -174,10 +175,14 @@ func TestEveryParameterTakesEffect(t *testing.T) {
 	want := config.Defaults()
 	want.Clusters = []config.Cluster{{Name: sandbox.ClusterName, Access: config.AWSAuth}}
 	want.Drain.Timeout, want.Drain.OnTimeout, want.Hooks.ManagedNodeGroups = config.Duration(20*time.Minute), config.Force, true
-	settings, err := json.Marshal(want)
-	s.Check(err)
+	for _, function := range s.Lambda.Functions() {
+		deployment, err := config.FromEnvironment(func(key string) string { return function.Environment[key] })
+		if err != nil || !reflect.DeepEqual(deployment.Settings, want) {
+			t.Errorf("%s has the settings %+v, %v", function.Name, deployment.Settings, err)
+		}
+	}
 	functions := fmt.Sprint(s.Stack.Resources("AWS::Lambda::Function"))
-	for _, text := range []string{string(settings), "SecurityGroupIds:[sg-0c] SubnetIds:[subnet-0a subnet-0b]", "S3Key:tools/" + version + "/evict.zip"} {
+	for _, text := range []string{"SecurityGroupIds:[sg-0c] SubnetIds:[subnet-0a subnet-0b]", "S3Key:tools/" + version + "/evict.zip"} {
 		if !strings.Contains(functions, text) {
 			t.Errorf("no function has %s", text)
 		}

@@ -1,0 +1,98 @@
+package definition_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodedrainer/node-drainer/internal/stage"
+	"github.com/nodedrainer/node-drainer/test/definition"
+	"github.com/nodedrainer/node-drainer/test/sandbox"
+)
+
+var drainGraph, launchGraph definition.Definition
+
+func TestMain(m *testing.M) {
+	if err := synthesize(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(m.Run())
+}
+
+func synthesize() error {
+	checkout, err := sandbox.FindCheckout()
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "definition-")
+	if err != nil {
+		return err
+	}
+	drainGraph, launchGraph, err = definition.Synthesize(context.Background(), checkout, dir)
+	return errors.Join(err, os.RemoveAll(dir))
+}
+
+func TestEveryStateExplainsItselfAndNoneIsAHub(t *testing.T) {
+	oneSentence := regexp.MustCompile(`^[A-Z]([^.]|\.\w)+\.$`)
+	for _, graph := range []definition.Definition{drainGraph, launchGraph} {
+		ways := map[string][]string{}
+		for name, state := range graph.States {
+			for _, edge := range state.Edges() {
+				ways[edge.To] = append(ways[edge.To], name)
+			}
+		}
+		for name, state := range graph.States {
+			if !oneSentence.MatchString(state.Comment) {
+				t.Errorf("%s has the comment %q", name, state.Comment)
+			}
+			switch from := ways[name]; {
+			case state.Type == "Choice" && (len(from) != 1 || graph.States[from[0]].Type != "Task" || len(state.Edges()) > 6):
+				t.Errorf("the Choice %s follows %v, and has %d exits", name, from, len(state.Edges()))
+			case state.Type == "Wait" && (!strings.HasPrefix(name, "WaitFor") || !slices.Contains(from, graph.States[state.Next].Next)):
+				t.Errorf("the Wait %s follows %v, and leads to %s", name, from, state.Next)
+			}
+		}
+	}
+}
+
+func TestTheGraphHasEveryEdgeThatAStepMayAskFor(t *testing.T) {
+	for _, s := range stage.Drain {
+		task := drainGraph.States[string(s.Name)]
+		if task.Parameters["stage"] != string(s.Name) || task.Parameters["graph"] != float64(stage.GraphVersion) || task.Catch[0].Next != string(stage.NeedsAttention) {
+			t.Errorf("%s: %+v", s.Name, task)
+		}
+		for _, name := range slices.Sorted(maps.Keys(drainGraph.States)) {
+			if reached := follow(drainGraph.States[task.Next], stage.Name(name)) == name; reached != s.LeadsTo(stage.Name(name)) {
+				t.Errorf("from %s, asking for %s leads there: %t", s.Name, name, reached)
+			}
+		}
+	}
+}
+
+func follow(choice definition.State, next stage.Name) string {
+	for _, rule := range choice.Choices {
+		if rule.Variable == "$.next" && rule.StringEquals == string(next) {
+			return rule.Next
+		}
+	}
+	return choice.Default
+}
+
+func TestThePictureHasEveryStateAndEveryEdge(t *testing.T) {
+	picture, edges := drainGraph.Mermaid(), 1 // The arrow from Start is no edge of the definition.
+	for name, state := range drainGraph.States {
+		if edges += len(state.Edges()); !strings.Contains(picture, `"`+name+`"`) {
+			t.Errorf("%s is not drawn", name)
+		}
+	}
+	if drawn := len(regexp.MustCompile(` (==>|-->|-\.->)`).FindAllString(picture, -1)); drawn != edges {
+		t.Errorf("%d arrows for %d edges", drawn, edges)
+	}
+}

@@ -1,0 +1,67 @@
+# Every key, none at its default. The linters and the template tests synthesize this.
+clusters:
+  - name: prod
+  - name: legacy
+    access: aws-auth
+  - name: kops.example.com
+    access: iam-authenticator
+    endpoint: https://api.kops.example.com
+    clusterId: kops
+    ca: |
+      -----BEGIN CERTIFICATE-----
+      MIIBezCCASGgAwIBAgIUB+4oiHKntkmojfv6XYBJDjmYKqAwCgYIKoZIzj0EAwIw
+      EjEQMA4GA1UEAwwHZXhhbXBsZTAgFw0yNjEyMjUxMDExMDhaGA8yMTI2MTIwMTEw
+      MTEwOFowEjEQMA4GA1UEAwwHZXhhbXBsZTBZMBMGByqGSM49AgEGCCqGSM49AwEH
+      A0IABMMPPXsZkWMEy1+2fwPCvyh/Z+dhR7GGtho1hQanVI+tCtzrLUQhHIYx83nx
+      52GGCs/pVoSggTwDYdyWHO0g9QSjUzBRMB0GA1UdDgQWBBSlpD6nT1cZoYfSHowE
+      bK4Fxl70ojAfBgNVHSMEGDAWgBSlpD6nT1cZoYfSHowEbK4Fxl70ojAPBgNVHRMB
+      Af8EBTADAQH/MAoGCCqGSM49BAMCA0gAMEUCIB+KZeWwiQHWq/k2F17tWr418Q0H
+      v1J2v+xRjseU0tZ2AiEAkLFhLojDV7CGnGX3kdBFQYpvEl+4KfgtYew1AWL02Gc=
+      -----END CERTIFICATE-----
+  - name: lab
+    access: kubeconfig
+    kubeconfigSecret: lab/kubeconfig
+discoverClusters: true
+clusterRoleArn: arn:aws:iam::123456789012:role/platform/drainer
+network:
+  subnets: [subnet-0123456789abcdef0, subnet-0123456789abcdef1]
+  securityGroups: [sg-0123456789abcdef0]
+drain:
+  timeout: 30m
+  onTimeout: force
+  holdFor: 4h
+  maxConcurrent: 5
+  stuckAfter: 2m
+  honorSafeToEvict: true
+  waitForJobs: true
+volumes:
+  maxWait: 3m
+loadBalancers:
+  search: false
+  targetGroups: [ingress]
+  classic: [legacy-web]
+  leadTime: 15s
+  maxWait: 10m
+events:
+  termination: taint
+  spot: taint
+  capacityReservation: cordon
+  rebalance: drain
+  stateChange: ignore
+  maintenance: cordon
+  maintenanceLeadTime: 2h
+  restoreAfter: 30m
+  deleteNode: false
+hooks:
+  name: managed-by-terraform
+  heartbeatTimeout: 10m
+  groups: [workers]
+  tag: team=shop
+  managedNodeGroups: true
+launch:
+  enabled: true
+  timeout: 20m
+notify:
+  webhookSecret: slack/webhook
+  blockedAfter: 10m
+logRetentionDays: 90
