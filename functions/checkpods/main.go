@@ -19,7 +19,7 @@ func check(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	d := run.Doc
 	switch {
 	case d.SearchDue(run.StartedAt):
-		return stage.GoTo(stage.Deregister, "there are load balancers left to ask"), nil
+		return stage.GoTo(stage.Deregister, "there are load balancers left to ask").WithoutTrying(), nil
 	case !d.PodsPending():
 		return stage.GoOn("no pod is left to wait for"), nil
 	}

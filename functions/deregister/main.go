@@ -65,7 +65,7 @@ func leave(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 		return d.GiveUpOnBalancers(limit.Reason), nil
 	}
 	if run.Node != nil && run.Node.Marks.RestoringUntil.After(now) {
-		progress.DueAt = run.Node.Marks.RestoringUntil
+		progress.DueAt = timing.Earliest(run.Node.Marks.RestoringUntil, now.Add(drain.ShortPoll))
 		return stage.GoOn("waiting for the sweep, which had just begun to put the node back in its load balancers"), nil
 	}
 	return search(ctx, run)

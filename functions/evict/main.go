@@ -26,6 +26,16 @@ func evict(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	if err != nil {
 		return stage.Result{}, err
 	}
+	result, err := evictAndWatch(ctx, run, view)
+	if err != nil {
+		// A pod counts as asked from the moment its request is sent, and that request may have failed.
+		d.Pods.Unasked = max(d.Pods.Unasked, d.Pods.Remaining)
+	}
+	return result, err
+}
+
+func evictAndWatch(ctx context.Context, run *nodestep.Run, view *kube.View) (stage.Result, error) {
+	d := run.Doc
 	rules, requests := run.Rules(), newBatch(ctx, run, view)
 	defer requests.finish(&rules)
 	// An involuntary drain has passed its balancers by. It turns to them after its first round,

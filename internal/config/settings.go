@@ -49,7 +49,7 @@ type Drain struct {
 
 // Volumes bounds the wait for VolumeAttachments.
 type Volumes struct {
-	MaxWait Duration `json:"maxWait" doc:"The longest wait for volumes to detach. 0s skips it."`
+	MaxWait Duration `json:"maxWait" doc:"The longest wait for volumes to detach. With 0s there is no wait, and the receipt names any that is still attached."`
 }
 
 // LoadBalancers says where to look for an instance.

@@ -37,7 +37,7 @@ const (
 // hook alive and the history readable.
 func (d *Document) RecordError(step stage.Name, err error, now time.Time) stage.Result {
 	problem := failure.Of(err)
-	if d.Trouble == nil || d.Trouble.Step != step && now.Sub(d.Trouble.LastAt) >= time.Minute {
+	if d.Trouble == nil || !d.Trouble.continuesIn(step, now) {
 		d.Trouble = &Trouble{Since: now}
 	}
 	d.Trouble.Step, d.Trouble.LastAt = step, now
@@ -73,7 +73,7 @@ func (d *Document) outlasts(trouble Trouble, name failure.Name) bool {
 // RecordSuccess ends the trouble of a step that has now worked. One that only sent the drain back
 // to its start has not.
 func (d *Document) RecordSuccess(step stage.Name, result stage.Result) {
-	if d.Trouble != nil && d.Trouble.Step == step && result.To != stage.ResolveNode {
+	if d.Trouble != nil && d.Trouble.Step == step && result.To != stage.ResolveNode && !result.Untried {
 		d.Trouble = nil
 	}
 }
@@ -82,6 +82,13 @@ func (d *Document) RecordSuccess(step stage.Name, result stage.Result) {
 func (d *Document) Stop(problem *failure.Failure) stage.Result {
 	d.Failure, d.Trouble = problem, nil
 	return stage.GoTo(stage.NeedsAttention, "needs attention: "+problem.What)
+}
+
+// continuesIn reports whether a new error belongs to the same run. A step's own retries can be as far
+// apart as any wait, while another step's error must follow closely.
+func (t Trouble) continuesIn(step stage.Name, now time.Time) bool {
+	gap := now.Sub(t.LastAt)
+	return gap < time.Minute || t.Step == step && gap < 2*laterPoll
 }
 
 func (t Trouble) retryAt() time.Time {

@@ -131,3 +131,23 @@ func TestAFailureThatAStepThrewKeepsItsNameAndItsFix(t *testing.T) {
 		t.Errorf("got %+v", d.Failure)
 	}
 }
+
+func TestStepsThatTakeTurnsShareTheirPatienceWithAClusterThatIsDown(t *testing.T) {
+	d := cordoned(trigger.Termination)
+	for second := 0; second < 600 && d.Failure == nil; second += 4 {
+		d.RecordError(stage.CheckPods, failing(failure.ClusterUnreachable), After(second))
+		d.RecordSuccess(stage.CheckPods, stage.GoTo(stage.Deregister, "its turn").WithoutTrying())
+		d.RecordError(stage.Deregister, failing(failure.ClusterUnreachable), After(second+1))
+	}
+	if d.Failure == nil {
+		t.Error("ten minutes later it still tries")
+	}
+}
+
+func TestAnErrorLongAfterTheLastStartsAfresh(t *testing.T) {
+	d := cordoned(trigger.Termination)
+	d.RecordError(stage.CheckPods, errors.New("500"), Start)
+	if d.RecordError(stage.CheckPods, errors.New("500"), After(3600)); d.Failure != nil {
+		t.Error("two errors, an hour apart, failed the drain")
+	}
+}

@@ -10,6 +10,8 @@ type Result struct {
 	To Name
 	// At is when to run the step again.
 	At time.Time
+	// Untried says that the step only read the document. That is no sign that its last error has passed.
+	Untried bool
 
 	// Event is the reason of an Event on the Node, which gets the summary as its message.
 	Event   string
@@ -31,6 +33,12 @@ func GoTo(state Name, summary string) Result { return Result{Summary: summary, T
 // Via sends a Repeat through another state than the stage's first Wait.
 func (r Result) Via(state Name) Result {
 	r.To = state
+	return r
+}
+
+// WithoutTrying marks the result of a step that only read the document.
+func (r Result) WithoutTrying() Result {
+	r.Untried = true
 	return r
 }
 

@@ -3,6 +3,7 @@ package step
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -28,13 +29,27 @@ func (steps Steps) onFirstGraph(ctx context.Context, run *Run, redrives int) *dr
 	// A document that has reached the wrong function is only passed on to the right one.
 	if work := steps[name]; work != nil {
 		run.advance(ctx, stage.Named(name), work, redrives)
-		name = stage.StepAt(d.Next)
+		name = onFirstGraphPath(stage.StepAt(d.Next))
 	} else {
 		d.UpdatedAt = d.UpdatedAt.Add(time.Duration(d.WaitSeconds) * time.Second) // That wait is over.
 		d.Notice, d.WaitSeconds = "", 0
 	}
 	d.Next, d.FirstGraph = cmp.Or(firstGraphHosts[name], name), drain.FirstGraph{Stage: name, Resolved: name != stage.ResolveNode}
 	return d
+}
+
+// firstGraphStates are those that the graph's Choice can reach.
+var firstGraphStates = []stage.Name{
+	stage.ResolveNode, stage.Cordon, stage.Deregister, stage.EvictBatch, stage.CheckPods, stage.CheckVolumes, stage.CheckELB,
+	stage.DeleteNode, stage.Complete, stage.NeedsAttention, stage.Done,
+}
+
+// onFirstGraphPath passes by any stage that the graph lacks and that no function hosts.
+func onFirstGraphPath(name stage.Name) stage.Name {
+	for !slices.Contains(firstGraphStates, cmp.Or(firstGraphHosts[name], name)) {
+		name = stage.Named(name).Next()
+	}
+	return name
 }
 
 // migrate completes a document that the first release's functions wrote.

@@ -46,7 +46,8 @@ type part struct {
 }
 
 var parts = []part{
-	{"speed", "speed", (*bench).speed},
+	{"speed", "races", (*bench).speed},
+	{"speed", "reaction", (*bench).reaction},
 	{"cost", "cost", (*bench).cost},
 	{"size", "binaries", (*bench).binaries},
 	{"size", "memory", (*bench).memory},
@@ -80,7 +81,7 @@ func readFlags() (options, error) {
 	for _, c := range speedCases {
 		caseNames = append(caseNames, c.name)
 	}
-	flag.Func("only", "a `list` of sections: speed, cost, size (or its parts binaries, memory), scale (or notices, capped, refresh)", oneOrMore(&o.only, partNames))
+	flag.Func("only", "a `list` of sections: speed (or its parts races, reaction), cost, size (or binaries, memory), scale (or notices, capped, refresh)", oneOrMore(&o.only, partNames))
 	flag.Func("cases", "a `list` of speed cases: "+strings.Join(caseNames, ", "), oneOrMore(&o.cases, caseNames))
 	flag.IntVar(&o.runs, "runs", 3, "how often each speed case is run for each contender")
 	flag.DurationVar(&o.transitionDelay, "transition-delay", 0, "speed: assume this delay per state; runs only the stack, cold, with no verdict")

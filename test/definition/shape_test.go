@@ -86,7 +86,7 @@ func follow(choice definition.State, next stage.Name) string {
 }
 
 func TestThePictureHasEveryStateAndEveryEdge(t *testing.T) {
-	picture, edges := drainGraph.Mermaid(), 1 // The arrow from Start is no edge of the definition.
+	picture, edges := drainGraph.Mermaid(), 0
 	for name, state := range drainGraph.States {
 		if edges += len(state.Edges()); !strings.Contains(picture, `"`+name+`"`) {
 			t.Errorf("%s is not drawn", name)
