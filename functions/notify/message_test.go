@@ -16,7 +16,7 @@ var deployment = config.Deployment{Partition: "aws-cn", Region: "cn-north-1"}
 
 func TestNamesStayText(t *testing.T) {
 	const name = "<!channel> @here <https://example.com|click> *é*\n\x1b[31m\u202e"
-	d := &drain.Document{Summary: name, Notice: drain.NoticeBlocked, Cluster: strings.Repeat(name, 9), Node: drain.Node{Name: name}}
+	d := &drain.Document{Summary: name, Notice: "blocked", Cluster: strings.Repeat(name, 9), Node: drain.Node{Name: name}}
 	d.Pods.Blockers = []string{name}
 	m := compose(deployment, input{Drain: d, ExecutionARN: executionARN})
 

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/sfn"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/event"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/steptest"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+)
+
+func send(t *testing.T, w *steptest.World, kind string, detail map[string]string) error {
+	_, err := dispatch(t.Context(), w.Env, w.JSON(map[string]any{"detail-type": kind, "time": "2027-02-03T08:15:00Z", "detail": detail}))
+	return err
+}
+
+var spot = map[string]string{"instance-id": steptest.InstanceID, "instance-action": "terminate"}
+
+func TestAnEventAndItsDuplicateAskForTheSameExecution(t *testing.T) {
+	w := steptest.New(t)
+	w.InstanceIs("running", time.Hour)
+	w.GroupIs(steptest.Cluster, cloud.InService)
+	w.AWS.Answer(&sfn.StartExecutionOutput{})
+	if err := send(t, w, event.TypeSpot, spot); err != nil {
+		t.Fatal(err)
+	}
+	name, d := w.Started()
+	if name != steptest.InstanceID+"-spot-20270203T081500Z" || d.Request.Deadline.Sub(d.Request.Time) != timing.SpotNotice {
+		t.Errorf("it started %s with %+v", name, d.Request)
+	}
+
+	w.Clock.Advance(time.Minute)
+	w.AWS.Refuse("StartExecution", "ExecutionAlreadyExists", "it exists")
+	if err := send(t, w, event.TypeSpot, spot); err != nil || *steptest.Calls[sfn.StartExecutionInput](w)[1].Name != name {
+		t.Errorf("the duplicate did not collapse (error: %v)", err)
+	}
+}
+
+// StartExecution is not scripted, so a start would fail the test.
+func TestWhatIsNotOursStartsNothing(t *testing.T) {
+	w := steptest.New(t)
+	w.InstanceIs("running", time.Hour)
+	w.GroupIs("staging", cloud.InService)
+	if err := send(t, w, event.TypeSpot, spot); err != nil {
+		t.Errorf("another cluster's instance: %v", err)
+	}
+
+	w.GroupIs(steptest.Cluster, "Terminating:Wait")
+	hook := map[string]string{"EC2InstanceId": steptest.InstanceID, "AutoScalingGroupName": steptest.Group, "LifecycleHookName": "backup"}
+	if err := send(t, w, event.TypeTerminate, hook); err != nil {
+		t.Errorf("another party's hook: %v", err)
+	}
+}
+
+func TestAnInstanceThatCannotBeReadIsLeftToItsExecution(t *testing.T) {
+	w := steptest.New(t)
+	w.AWS.Refuse("DescribeInstances", "RequestLimitExceeded", "slow down")
+	w.AWS.Answer(&sfn.StartExecutionOutput{})
+	if err := send(t, w, event.TypeSpot, spot); err != nil {
+		t.Fatal(err)
+	}
+	w.Started()
+}
+
+func TestALaunchGoesToItsOwnStateMachine(t *testing.T) {
+	w := steptest.New(t)
+	w.Env.Deployment.Launch.Enabled = true
+	w.AWS.Answer(&sfn.StartExecutionOutput{})
+	hook := map[string]string{"EC2InstanceId": steptest.InstanceID, "AutoScalingGroupName": steptest.Group, "LifecycleHookName": "node-drainer-launch"}
+	if err := send(t, w, event.TypeLaunch, hook); err != nil {
+		t.Fatal(err)
+	}
+	if arn := *steptest.OnlyCall[sfn.StartExecutionInput](w).StateMachineArn; arn != steptest.StateMachineARN+"-launch" {
+		t.Errorf("it started %s", arn)
+	}
+}
+
+func TestAnUnreadableEventIsAnErrorSoThatItIsKept(t *testing.T) {
+	err := send(t, steptest.New(t), event.TypeSpot, map[string]string{"instance-id": "web"})
+	if err == nil || failure.Of(err).Name != failure.BadInput {
+		t.Errorf("got %v, want BadInput", err)
+	}
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-lambda-go/cfn"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/aws/aws-sdk-go-v2/service/sfn"
+	sfntypes "github.com/aws/aws-sdk-go-v2/service/sfn/types"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/steptest"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
+)
+
+func hooksEvent(w *steptest.World, kind cfn.RequestType, settings config.Settings) cfn.Event {
+	return cfn.Event{RequestType: kind, ResourceProperties: map[string]any{"Settings": string(w.JSON(settings))}}
+}
+
+func TestHooksFollowTheEventsSettingsAndNotTheFunctions(t *testing.T) {
+	w := steptest.New(t)
+	w.GroupIs(steptest.Cluster, cloud.InService)
+	w.HooksAre()
+	w.AWS.Answer(&autoscaling.PutLifecycleHookOutput{})
+	settings := w.Env.Deployment.Settings
+	settings.Hooks.HeartbeatTimeout = config.Duration(10 * time.Minute)
+	data, err := handle(t.Context(), w.Env, hooksEvent(w, cfn.RequestCreate, settings))
+	if err != nil || data["Groups"] != steptest.Group {
+		t.Fatalf("got %v and %v", data, err)
+	}
+	if call := steptest.OnlyCall[autoscaling.PutLifecycleHookInput](w); *call.HeartbeatTimeout != 600 || *call.DefaultResult != drain.ResultContinue {
+		t.Errorf("the call is %s", w.JSON(call))
+	}
+}
+
+func TestAnUpdateTakesOnlyOurHookOffAGroupThatIsNoLongerSelected(t *testing.T) {
+	w := steptest.New(t)
+	w.GroupIs("staging", cloud.InService)
+	w.HooksAre(steptest.Stack, "backup")
+	w.AWS.Answer(&autoscaling.DeleteLifecycleHookOutput{})
+	data, err := handle(t.Context(), w.Env, hooksEvent(w, cfn.RequestUpdate, w.Env.Deployment.Settings))
+	if err != nil {
+		t.Fatal(err)
+	}
+	steptest.Contains(t, fmt.Sprint(data["Groups"]), "WARNING: no Auto Scaling group has the hook")
+	if name := *steptest.OnlyCall[autoscaling.DeleteLifecycleHookInput](w).LifecycleHookName; name != steptest.Stack {
+		t.Errorf("it deleted the hook %s", name)
+	}
+}
+
+func TestADestroyWaitsForDrainsButNotForMaintenance(t *testing.T) {
+	for kind, want := range map[trigger.Trigger]time.Duration{trigger.Termination: destroyWait, trigger.Maintenance: 0} {
+		t.Run(string(kind), func(t *testing.T) {
+			w := steptest.New(t)
+			w.GroupIs(steptest.Cluster, cloud.InService)
+			w.HooksAre(steptest.Stack)
+			running := sfntypes.ExecutionListItem{ExecutionArn: new(steptest.ExecutionARN), Name: new(w.Request(kind).ExecutionName())}
+			w.AWS.Answer(&sfn.ListExecutionsOutput{Executions: []sfntypes.ExecutionListItem{running}},
+				&autoscaling.DeleteLifecycleHookOutput{}, &sfn.StopExecutionOutput{})
+			start := w.Clock.Now()
+			if _, err := handle(t.Context(), w.Env, hooksEvent(w, cfn.RequestDelete, w.Env.Deployment.Settings)); err != nil {
+				t.Fatal(err)
+			}
+			if waited := w.Clock.Now().Sub(start); waited.Truncate(time.Minute) != want {
+				t.Errorf("it waited %s, want about %s", waited, want)
+			}
+			steptest.OnlyCall[autoscaling.DeleteLifecycleHookInput](w)
+			steptest.OnlyCall[sfn.StopExecutionInput](w)
+		})
+	}
+}
+
+func TestAClusterWithoutAccessEntriesFailsOnlyADeployThatWantsOne(t *testing.T) {
+	w := steptest.New(t)
+	w.AWS.Answer(&eks.DescribeClusterOutput{Cluster: &ekstypes.Cluster{
+		Endpoint: new("https://prod.invalid"), CertificateAuthority: &ekstypes.Certificate{},
+		AccessConfig:       &ekstypes.AccessConfigResponse{AuthenticationMode: ekstypes.AuthenticationModeConfigMap},
+		ResourcesVpcConfig: &ekstypes.VpcConfigResponse{ClusterSecurityGroupId: new("sg-0123")},
+	}})
+	create := cfn.Event{RequestType: cfn.RequestCreate, ResourceProperties: map[string]any{"Cluster": steptest.Cluster}}
+	if data, err := handle(t.Context(), w.Env, create); err != nil || data["SecurityGroup"] != "sg-0123" {
+		t.Errorf("got %v and %v", data, err)
+	}
+
+	create.ResourceProperties["WantsAccessEntry"] = "true"
+	_, err := handle(t.Context(), w.Env, create)
+	steptest.Contains(t, fmt.Sprint(err), "CONFIG_MAP", "aws eks update-cluster-config --name prod")
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/stage"
+	"github.com/nodedrainer/node-drainer/internal/steptest"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
+)
+
+func TestMain(m *testing.M) { steptest.Main(m) }
+
+// behindAnother returns a cordoned drain in a cluster whose only slot another instance has just taken.
+func behindAnother(t *testing.T, kind trigger.Trigger) *steptest.World {
+	w := steptest.NewInCluster(t)
+	w.Env.Deployment.Drain.MaxConcurrent = 1
+	w.Doc.Instance.ID = "i-0fffffffffffffff0"
+	w.Step(steps, stage.TakeTurn)
+	w.Expect(stage.Deregister, "took one of the 1 slot")
+	w.Resolved(kind)
+	w.Cordoned()
+	return w
+}
+
+func TestItQueuesUntilTheSlotIsFreeAndOnlyThenStartsItsTimeout(t *testing.T) {
+	w := behindAnother(t, trigger.Termination)
+	for range 2 {
+		w.Step(steps, stage.TakeTurn)
+		w.Expect("WaitForTurn", "queued: 1 other drain evicting in cluster prod")
+		w.Wait()
+	}
+	w.ExpectEvents(steptest.NodeName, "Queued")
+
+	// The other drain never renews its slot, as if its execution had been stopped.
+	w.Clock.Advance(time.Minute)
+	w.Step(steps, stage.TakeTurn)
+	w.Expect(stage.Deregister, "took one")
+	if want := w.Clock.Now().Add(w.Env.Deployment.Drain.Timeout.Std()); w.Doc.Turn.Slot == "" || !w.Doc.TimeoutAt.Equal(want) {
+		t.Errorf("it has the slot %q and times out at %s, want %s", w.Doc.Turn.Slot, w.Doc.TimeoutAt, want)
+	}
+}
+
+func TestADeadlineTakesADrainOutOfTheQueueInTimeForItsSlowestPod(t *testing.T) {
+	w := behindAnother(t, trigger.Maintenance)
+	w.AddPod("web")
+	// These are a spot notice, the pod's grace, the margin, and one second more.
+	w.Doc.Deadline = w.Clock.Now().Add(timing.SpotNotice + (30+10+1)*time.Second)
+	w.Step(steps, stage.TakeTurn)
+	w.Expect("WaitForTurn", "queued")
+
+	w.Wait()
+	w.Step(steps, stage.TakeTurn)
+	w.Expect(stage.Deregister, "went ahead without a slot")
+}
+
+func TestASpotNoticeNeverQueues(t *testing.T) {
+	w := behindAnother(t, trigger.Spot)
+	w.Step(steps, stage.TakeTurn)
+	w.Expect(stage.Deregister, "needs no slot")
+}

@@ -1,0 +1,98 @@
+package steptest
+
+import (
+	"encoding/json"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodedrainer/node-drainer/internal/marks"
+)
+
+const nodePath = nodesPath + "/" + NodeName
+
+// AddNode registers a Ready Node named NodeName for an instance, and returns its UID.
+func (w *World) AddNode(instanceID string) string {
+	w.t.Helper()
+	node := corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: NodeName},
+		Spec:       corev1.NodeSpec{ProviderID: "aws:///us-east-1a/" + instanceID},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}
+	w.admin(http.MethodPost, nodesPath, node, &node)
+	return string(node.UID)
+}
+
+// RemoveNode deletes the Node.
+func (w *World) RemoveNode() {
+	w.t.Helper()
+	w.admin(http.MethodDelete, nodePath, nil, nil)
+}
+
+// ReplaceNode gives the Node's name to that of another instance.
+func (w *World) ReplaceNode() {
+	w.t.Helper()
+	w.RemoveNode()
+	w.AddNode("i-0fffffffffffffff0")
+}
+
+// Node returns the Node as it is now, or nil if there is none.
+func (w *World) Node() *corev1.Node {
+	w.t.Helper()
+	var nodes corev1.NodeList
+	if w.admin(http.MethodGet, nodesPath, nil, &nodes); len(nodes.Items) == 0 {
+		return nil
+	}
+	return &nodes.Items[0]
+}
+
+// Excluded reports whether the Node has the label that keeps it out of load balancers.
+func (w *World) Excluded() bool {
+	w.t.Helper()
+	return w.Node().Labels[corev1.LabelNodeExcludeBalancers] != ""
+}
+
+// SetUnschedulable cordons or uncordons the Node as a person would, leaving our marks as they are.
+func (w *World) SetUnschedulable(unschedulable bool) {
+	w.t.Helper()
+	w.admin(http.MethodPatch, nodePath, object{"spec": object{"unschedulable": unschedulable}}, nil)
+}
+
+// SetNotReady does what a kubelet in trouble would.
+func (w *World) SetNotReady() {
+	w.t.Helper()
+	w.admin(http.MethodPatch, nodePath+"/status", object{"status": object{"conditions": []object{{"type": "Ready", "status": "False"}}}}, nil)
+}
+
+// Marks returns our record on the Node.
+func (w *World) Marks() (record marks.Record) {
+	w.t.Helper()
+	if text, marked := w.Node().Annotations[marks.AnnotationMarks]; marked {
+		w.must(json.Unmarshal([]byte(text), &record))
+	}
+	return record
+}
+
+// SetMarks writes our record on the Node, with the cordon and the label that it lists.
+func (w *World) SetMarks(record marks.Record) {
+	w.t.Helper()
+	record.Version = marks.Version
+	labels, spec := object{marks.LabelDraining: "true"}, object{}
+	if record.Excluded {
+		labels[corev1.LabelNodeExcludeBalancers] = "true"
+	}
+	if record.Cordoned {
+		spec["unschedulable"] = true
+	}
+	metadata := object{"labels": labels, "annotations": object{marks.AnnotationMarks: string(w.JSON(record))}}
+	w.admin(http.MethodPatch, nodePath, object{"metadata": metadata, "spec": spec}, nil)
+}
+
+// Cordoned moves the drain, and its Node, past the cordon.
+func (w *World) Cordoned() {
+	w.t.Helper()
+	now := w.Clock.Now()
+	w.SetMarks(marks.Record{Cordoned: true, Claims: []marks.Claim{marks.ClaimFor(w.Doc.Request, ExecutionARN, "", now)}})
+	w.Doc.Cordoned(now)
+}

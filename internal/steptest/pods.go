@@ -1,0 +1,126 @@
+package steptest
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+)
+
+// Trait changes a pod before it is made.
+type Trait = func(*corev1.Pod)
+
+// Order puts a pod in a tier of eviction.
+func Order(tier int) Trait {
+	return func(p *corev1.Pod) { p.Annotations[eviction.AnnotationOrder] = strconv.Itoa(tier) }
+}
+
+// Claiming makes a pod use the claim of a volume that AttachVolume has made.
+func Claiming(volume string) Trait {
+	return func(p *corev1.Pod) {
+		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: volume + "-claim"}}
+		p.Spec.Volumes = append(p.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: source})
+	}
+}
+
+// Daemon makes a pod a DaemonSet's, which stays on the node.
+func Daemon(p *corev1.Pod) { p.OwnerReferences[0].Kind = "DaemonSet" }
+
+// Finished makes a pod one that has run to its end.
+func Finished(p *corev1.Pod) { p.Status = corev1.PodStatus{Phase: corev1.PodSucceeded} }
+
+// AddPod puts a ready pod of a ReplicaSet, with 30 s of grace, on the node.
+func (w *World) AddPod(name string, traits ...Trait) {
+	w.t.Helper()
+	pod := corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Annotations: map[string]string{},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: name, UID: "owner", Controller: new(true)}},
+		},
+		Spec:   corev1.PodSpec{NodeName: NodeName, Containers: []corev1.Container{{Name: "main", Image: "none"}}},
+		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	}
+	for _, apply := range traits {
+		apply(&pod)
+	}
+	w.admin(http.MethodPost, podsPath, pod, nil)
+	w.admin(http.MethodPatch, podsPath+"/"+name+"/status", object{"status": pod.Status}, nil)
+}
+
+// StopPod tells a pod to stop. With no kubelet, it then stays until RemovePod.
+func (w *World) StopPod(name string) {
+	w.t.Helper()
+	w.admin(http.MethodDelete, podsPath+"/"+name, nil, nil)
+}
+
+// RemovePod does what a kubelet does once a pod has exited.
+func (w *World) RemovePod(name string) {
+	w.t.Helper()
+	w.admin(http.MethodDelete, podsPath+"/"+name+"?gracePeriodSeconds=0", nil, nil)
+}
+
+// ExpectStopping fails the test unless exactly these pods, in the order of their names, have been told to stop.
+func (w *World) ExpectStopping(names ...string) {
+	w.t.Helper()
+	if got := w.stopping(); !slices.Equal(got, names) {
+		w.t.Errorf("the pods %q are stopping, want %q", got, names)
+	}
+}
+
+// AwaitStopping returns once a step that is running has told the pod to stop.
+func (w *World) AwaitStopping(name string) {
+	w.t.Helper()
+	for giveUpAt := time.Now().Add(patience); !slices.Contains(w.stopping(), name); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(giveUpAt) {
+			w.t.Fatalf("pod %s was never told to stop", name)
+		}
+	}
+}
+
+func (w *World) stopping() (names []string) {
+	w.t.Helper()
+	var pods corev1.PodList
+	w.admin(http.MethodGet, podsPath, nil, &pods)
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp != nil {
+			names = append(names, pod.Name)
+		}
+	}
+	return names
+}
+
+// AddFullBudget adds the budget "default/all", which covers every pod and lets none go.
+func (w *World) AddFullBudget() {
+	w.t.Helper()
+	w.admin(http.MethodPost, budgetsPath, object{"metadata": object{"name": "all"}, "spec": object{"minAvailable": 2, "selector": object{}}}, nil)
+	w.SetBudgetRoom(0)
+}
+
+// SetBudgetRoom does what the disruption controller does when the number of healthy pods changes.
+func (w *World) SetBudgetRoom(allowed int) {
+	w.t.Helper()
+	status := object{"observedGeneration": 1, "disruptionsAllowed": allowed, "currentHealthy": 2 + allowed, "desiredHealthy": 2, "expectedPods": 3}
+	w.admin(http.MethodPatch, budgetsPath+"/all/status", object{"status": status}, nil)
+}
+
+// AttachVolume attaches a volume to the node, and binds a claim to it.
+func (w *World) AttachVolume(name string) {
+	w.t.Helper()
+	w.admin(http.MethodPost, claimsPath, object{"metadata": object{"name": name + "-claim"}, "spec": object{
+		"volumeName": name, "accessModes": []string{"ReadWriteOnce"}, "resources": object{"requests": object{"storage": "1Gi"}},
+	}}, nil)
+	w.admin(http.MethodPost, attachmentsPath, object{"metadata": object{"name": name}, "spec": object{
+		"attacher": "ebs.csi.aws.com", "nodeName": NodeName, "source": object{"persistentVolumeName": name},
+	}}, nil)
+}
+
+// DetachVolume does what the attach/detach controller does once a volume is free.
+func (w *World) DetachVolume(name string) {
+	w.t.Helper()
+	w.admin(http.MethodDelete, attachmentsPath+"/"+name, nil, nil)
+}
