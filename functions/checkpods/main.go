@@ -4,12 +4,17 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
+
+// cacheLag is how long a busy API server's cache gets to show an eviction.
+const cacheLag = 2 * time.Second
 
 var steps = nodestep.Steps{stage.CheckPods: check}
 
@@ -29,7 +34,12 @@ func check(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	if err := run.CheckInstance(ctx); err != nil {
 		return stage.Result{}, err
 	}
-	view, err := run.Kube.ViewPods(ctx, d.Node.Name)
+	// The cache will do, since Verify has the last word. It may not show our last evictions yet.
+	var caughtUpAt time.Time
+	if !d.PodsUnasked() {
+		caughtUpAt = d.Pods.MovedAt.Add(cacheLag)
+	}
+	view, err := run.Kube.ViewPods(ctx, d.Node.Name, kube.Cached)
 	if err != nil {
 		return stage.Result{}, err
 	}
@@ -37,9 +47,13 @@ func check(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 		plan := view.Plan(rules)
 		d.Observe(plan, rules)
 		until := timing.Earliest(d.WatchUntil(plan, rules, run.StartedAt), d.SearchDueAt())
-		if drain.NeedsEviction(plan, rules) || !rules.Now.Before(until) {
+		if drain.NeedsEviction(plan, rules) {
+			until = timing.Earliest(until, timing.Latest(caughtUpAt, rules.Now))
+		}
+		if !rules.Now.Before(until) {
 			return d.ReportExits(plan, rules), nil
 		}
+		view.Watch(ctx)
 		if err := run.AwaitChange(ctx, view, timing.Earliest(until, plan.ReviewAt(rules.Now))); err != nil {
 			return stage.Result{}, err
 		}

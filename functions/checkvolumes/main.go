@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 
+	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 )
@@ -26,7 +27,7 @@ func check(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 		return stage.Result{}, err
 	}
 	if len(volumes) > 0 {
-		view, err := run.Kube.ViewPods(ctx, d.Node.Name)
+		view, err := run.Kube.ViewPods(ctx, d.Node.Name, kube.Latest)
 		if err != nil {
 			return stage.Result{}, err
 		}

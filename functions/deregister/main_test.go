@@ -44,12 +44,12 @@ func TestItAsksNoBalancerWhileTheSweepMayStillBeRestoring(t *testing.T) {
 	w := registered(t)
 	w.PodsGone()
 	record := w.Marks()
-	record.RestoringUntil = w.Clock.Now().Add(15 * time.Second)
+	record.RestoringUntil = w.Clock.Now().Add(10 * time.Second)
 	w.SetMarks(record)
 	w.Step(steps, stage.Deregister)
 	w.Expect("WaitForBalancers", "waiting for the sweep")
-	if reads := w.AWS.Order("DescribeTargetHealth"); len(reads) > 0 || w.Doc.WaitSeconds != 15 {
-		t.Errorf("it made the reads %q and waits %d s, want none and 15 s", reads, w.Doc.WaitSeconds)
+	if reads := w.AWS.Order("DescribeTargetHealth"); len(reads) > 0 || w.Doc.WaitSeconds != 10 {
+		t.Errorf("it made the reads %q and waits %d s, want none and 10 s", reads, w.Doc.WaitSeconds)
 	}
 
 	w.Wait()

@@ -30,6 +30,8 @@ type batch struct {
 	view *kube.View
 
 	inFlight int
+	// justSent counts the requests of the last send, which its plan still had as unasked.
+	justSent int
 	sentAny  bool
 	results  chan result
 	// busy holds the budgets with a request in flight. Two at once collide on the budget's status,
@@ -62,6 +64,7 @@ func newBatch(ctx context.Context, run *nodestep.Run, view *kube.View) *batch {
 
 // send asks for the pods that may go now. Late in the step it starts nothing new.
 func (b *batch) send(plan eviction.Plan, rules eviction.Rules) error {
+	b.justSent = 0
 	if b.sentAny && !rules.Now.Before(b.run.StartedAt.Add(drain.WatchFor)) {
 		return nil
 	}
@@ -72,7 +75,7 @@ func (b *batch) send(plan eviction.Plan, rules eviction.Rules) error {
 		if err := b.run.Confirm(b.ctx); err != nil {
 			return err
 		}
-		b.inFlight, b.sentAny = b.inFlight+1, true
+		b.inFlight, b.justSent, b.sentAny = b.inFlight+1, b.justSent+1, true
 		b.busy[decision.Budget] = decision.Budget != ""
 		b.view.Asking(decision, rules.Now)
 		go func() {

@@ -64,6 +64,10 @@ func evictAndWatch(ctx context.Context, run *nodestep.Run, view *kube.View) (sta
 			}
 			requests.record()
 		}
+		// While only answers are missing, a watch would show nothing that changes what to send.
+		if d.Pods.Unasked > requests.justSent {
+			view.Watch(ctx)
+		}
 		if err := run.AwaitChange(ctx, view, requests.wakeAt(until, plan, rules.Now)); err != nil {
 			return stage.Result{}, err
 		}
@@ -83,7 +87,12 @@ func listPods(ctx context.Context, run *nodestep.Run) (*kube.View, error) {
 	if err := run.CheckInstance(ctx); err != nil {
 		return nil, err
 	}
-	view, err := run.Kube.ViewPods(ctx, d.Node.Name)
+	// A later round must see the evictions of the one before, or it would send them again.
+	freshness := kube.Latest
+	if d.Pods.StartedAt.IsZero() {
+		freshness = kube.Cached
+	}
+	view, err := run.Kube.ViewPods(ctx, d.Node.Name, freshness)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,8 @@ package main
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/steptest"
@@ -80,4 +82,22 @@ func TestPastTheDeadlineAPodIsNamedAndNotGoneBackFor(t *testing.T) {
 	if w.Doc.Outcome != drain.Incomplete {
 		t.Errorf("the outcome is %q", w.Doc.Outcome)
 	}
+}
+
+func TestTargetsAreReadAgainAfterAFailedReadOfTheCluster(t *testing.T) {
+	w := finished(t)
+	w.AttachVolume("data")
+	// A claim of this name cannot be asked for, so the look fails after it has read the targets.
+	w.AddPod("agent", steptest.Daemon, func(p *corev1.Pod) {
+		p.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: ".."}}}}
+	})
+	w.Step(steps, stage.Verify)
+	w.Expect("WaitForReads", "trying Verify again")
+
+	w.RemovePod("agent")
+	w.DetachVolume("data")
+	w.TargetIs("healthy")
+	w.Wait()
+	w.Step(steps, stage.Verify)
+	w.Expect(stage.ResolveNode, "web holds the instance")
 }

@@ -72,30 +72,35 @@ func Decide(pods []Pod, budgets []Budget, rules Rules) Plan {
 	for _, budget := range budgets {
 		byNamespace[budget.Namespace] = append(byNamespace[budget.Namespace], &budget)
 	}
-	pods = slices.SortedFunc(slices.Values(pods), inOrder)
+	// A watching step decides on every change, so the pods are sorted without being copied.
+	sorted := make([]*Pod, len(pods))
+	for i := range pods {
+		sorted[i] = &pods[i]
+	}
+	slices.SortFunc(sorted, inOrder)
 	plan := make(Plan, 0, len(pods))
 	var first *Pod // the earliest pod that is still to exit
-	for _, pod := range pods {
-		decision, settled := rules.settled(pod)
+	for _, pod := range sorted {
+		decision, settled := rules.settled(*pod)
 		if !settled {
-			decision = rules.next(pod, first, byNamespace[pod.Namespace])
+			decision = rules.next(*pod, first, byNamespace[pod.Namespace])
 		}
 		if refusal, refused := rules.RefusedDeletions[pod.UID]; refused && (decision.Verdict == Delete || decision.Verdict == Evict) {
 			decision.Verdict, decision.Obstacle = Blocked, refusal
 		}
 		if first == nil && decision.Verdict != Stay && decision.Verdict != GivenUp {
-			first = &pod
+			first = pod
 		}
 		plan = append(plan, decision)
 	}
 	return plan
 }
 
-func inOrder(a, b Pod) int {
+func inOrder(a, b *Pod) int {
 	switch {
-	case a.goesBefore(b):
+	case a.goesBefore(*b):
 		return -1
-	case b.goesBefore(a):
+	case b.goesBefore(*a):
 		return 1
 	}
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))

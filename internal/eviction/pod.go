@@ -69,8 +69,10 @@ func (p Pod) staysBecause() string {
 
 // Order returns the pod's tier among the DaemonSet pods, or among the others.
 func (p Pod) Order() int {
-	if order, err := strconv.Atoi(strings.TrimSpace(p.Annotations[AnnotationOrder])); err == nil {
-		return order
+	if text, set := p.Annotations[AnnotationOrder]; set {
+		if order, err := strconv.Atoi(strings.TrimSpace(text)); err == nil {
+			return order
+		}
 	}
 	if p.Critical {
 		return CriticalOrder

@@ -39,8 +39,18 @@ type View struct {
 	err      error
 }
 
+// Freshness says how up to date a list must be.
+type Freshness bool
+
+// A Latest list of one node's pods makes many API servers read every pod of the cluster from etcd.
+// A Cached one costs next to nothing, and may be behind.
+const (
+	Latest Freshness = false
+	Cached Freshness = true
+)
+
 // ViewPods lists the pods on a node.
-func (c *Client) ViewPods(ctx context.Context, node string) (*View, error) {
+func (c *Client) ViewPods(ctx context.Context, node string, freshness Freshness) (*View, error) {
 	if node == "" {
 		return nil, errNoName
 	}
@@ -48,8 +58,13 @@ func (c *Client) ViewPods(ctx context.Context, node string) (*View, error) {
 		client: c, node: node, Changed: make(chan struct{}, 1), pods: map[string]eviction.Pod{},
 		budgets: map[string]eviction.Budget{}, asked: map[string]time.Time{}, spending: map[string]map[string]bool{},
 	}
+	request, size := v.podRequest, listPage
+	if freshness == Cached {
+		// It must come in one page, since a later page cannot name a version.
+		request, size = func() *rest.Request { return v.podRequest().Param("resourceVersion", "0") }, 0
+	}
 	var err error
-	v.podsVersion, err = eachPage(ctx, c, v.podRequest, listPage, func(page *corev1.PodList) bool {
+	v.podsVersion, err = eachPage(ctx, c, request, size, func(page *corev1.PodList) bool {
 		for i := range page.Items {
 			v.pods[string(page.Items[i].UID)] = podOf(&page.Items[i])
 		}
@@ -159,7 +174,8 @@ func (v *View) Pods() []eviction.Pod {
 // Plan decides on the pods as they are now.
 func (v *View) Plan(rules eviction.Rules) eviction.Plan {
 	v.mu.Lock()
-	pods, budgets := slices.Collect(maps.Values(v.pods)), slices.Collect(maps.Values(v.budgets))
+	pods := slices.AppendSeq(make([]eviction.Pod, 0, len(v.pods)), maps.Values(v.pods))
+	budgets := slices.Collect(maps.Values(v.budgets))
 	for i, pod := range pods {
 		if at, asked := v.asked[pod.UID]; asked && rules.MachineOff {
 			pods[i].StopAskedAt, pods[i].StopBy = at, at

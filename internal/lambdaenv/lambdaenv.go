@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"log/slog"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
@@ -17,6 +19,9 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/failure"
 )
+
+// softMemoryLimit makes garbage collection eager again in a large cluster.
+const softMemoryLimit = 32 << 20
 
 // Env is what a function has to work with.
 type Env struct {
@@ -47,6 +52,11 @@ func (e *Env) SleepUntil(ctx context.Context, at time.Time) error {
 
 // Init reads the function's environment, and exits if that is broken.
 func Init() *Env {
+	// With 512 MB a function has less than one core, on which more threads only spin. Its heap is a few
+	// megabytes, so that by default it would collect garbage every few requests.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(softMemoryLimit)
 	log := slog.New(slog.NewJSONHandler(os.Stdout, nil)).With("function", os.Getenv("AWS_LAMBDA_FUNCTION_NAME"), "version", config.Version)
 	slog.SetDefault(log)
 	env := &Env{Log: log, Clock: clock.RealClock{}}

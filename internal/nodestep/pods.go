@@ -14,19 +14,18 @@ func (r *Run) Rules() eviction.Rules {
 	return r.Doc.Rules(r.Settings, r.Deadline(), r.Node != nil && r.Node.Unreachable, r.Now())
 }
 
-// Plan lists the pods on the Node once, and decides on them without their budgets.
+// Plan lists the pods on the Node once, from the cache, and decides on them without their budgets.
 func (r *Run) Plan(ctx context.Context) (eviction.Plan, error) {
-	view, err := r.Kube.ViewPods(ctx, r.Doc.Node.Name)
+	view, err := r.Kube.ViewPods(ctx, r.Doc.Node.Name, kube.Cached)
 	if err != nil {
 		return nil, err
 	}
 	return view.Plan(r.Rules()), nil
 }
 
-// AwaitChange returns when the pods or budgets have changed, or by the given time. It fails if the
+// AwaitChange returns when the view has changed, or by the given time. It fails if the
 // Node is no longer the one that was cordoned.
 func (r *Run) AwaitChange(ctx context.Context, view *kube.View, until time.Time) error {
-	view.Watch(ctx)
 	select {
 	case <-view.Changed:
 	case <-r.Env.Clock.After(timing.Earliest(until, r.nodeReadAt.Add(nodePoll)).Sub(r.Now())):

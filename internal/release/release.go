@@ -188,7 +188,6 @@ func whyLeft(d *drain.Document, look Look, gaveUp string) string {
 
 // Apply writes the verdict into the document, and returns Verify's result.
 func (v Verdict) Apply(d *drain.Document, at time.Time) stage.Result {
-	d.Balancers.Recheck = drain.Recheck{}
 	switch v.Redo {
 	case Nothing:
 		d.Outcome, d.Skipped, d.Reason = v.Outcome, v.Skipped, display.Plain(v.Why, 400)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"time"
@@ -97,11 +98,16 @@ func (steps Steps) Handle(ctx context.Context, env *lambdaenv.Env, input Input) 
 		return nil, failure.New(failure.StepFailed, "this function does not run the stage "+string(input.Stage), "deploy the stack again")
 	}
 	run.advance(ctx, current, work, input.RedriveCount)
-	if d := run.Doc; d.Failure != nil && !current.LeadsTo(stage.NeedsAttention) {
-		// The Task's Catch leads there, which also marks this step as the one that failed.
+	switch d := run.Doc; {
+	case current.LeadsTo(d.Next):
+		return d, nil
+	case d.Failure != nil:
+		// The Task's Catch leads to NeedsAttention, and also marks this step as the one that failed.
 		return nil, lambdaenv.Throw(d.Failure.Name, d.Failure.Message())
+	default:
+		// The Choice would take this for a yes.
+		return nil, failure.New(failure.StepFailed, fmt.Sprintf("%s asked for %s, which is none of its exits", current.Name, d.Next), "report this as a bug")
 	}
-	return run.Doc, nil
 }
 
 // advance runs a step, and leaves in the document where the drain goes from there.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/nodestep"
@@ -32,6 +33,8 @@ func Verify(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 		return unfinished, nil
 	}
 	if err == nil {
+		// If the rest cannot be read now, these reads will be old by the time it can.
+		d.Balancers.Recheck = drain.Recheck{}
 		err = readNode(ctx, run, &look)
 	}
 	if look.At = run.Now(); err != nil && !d.OutOfTime(look.At) {
@@ -52,7 +55,7 @@ func readNode(ctx context.Context, run *nodestep.Run, look *release.Look) error 
 	if err != nil {
 		return err
 	}
-	view, err := run.Kube.ViewPods(ctx, d.Node.Name)
+	view, err := run.Kube.ViewPods(ctx, d.Node.Name, kube.Latest)
 	if err != nil {
 		return err
 	}

@@ -20,9 +20,9 @@ const (
 	// mostSearchCalls is the size of search that is worth repeating in full. After a larger one, only
 	// the balancers that had the instance are asked again: all drains share a few calls a second.
 	mostSearchCalls = 25
-	// noneFoundLife is how long a search that found no balancer at all stands. A new one takes longer
-	// than that to be made and to put a target into service.
-	noneFoundLife = 30 * time.Second
+	// noneFoundLife is how long a search that found no balancer at all stands. No balancer is made
+	// and takes traffic that fast, and a burst of drains is spared half of its calls.
+	noneFoundLife = 10 * time.Second
 	mostNamed     = 5
 )
 

@@ -1,0 +1,47 @@
+package step_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/stage"
+	"github.com/nodedrainer/node-drainer/internal/step"
+)
+
+func TestWhatAStepReturnsIsRoutedRetriedOrThrown(t *testing.T) {
+	for name, c := range map[string]struct {
+		result stage.Result
+		err    error
+		next   stage.Name
+		thrown string
+	}{
+		"done":                    {result: stage.GoOn("done"), next: stage.EvictBatch},
+		"a changed world":         {err: fmt.Errorf("wrapped: %w", step.StartOver("the Node is gone")), next: stage.ResolveNode},
+		"a fault":                 {err: errors.New("500"), next: "WaitForBalancers"},
+		"a fault, with a way on":  {result: stage.GoOn("meanwhile"), err: errors.New("500"), next: stage.EvictBatch},
+		"a failure":               {result: stage.GoOn("meanwhile"), err: failure.New(failure.BadInput, "it broke", "mend it"), thrown: "it broke. Fix: mend it"},
+		"an exit that it has not": {result: stage.GoTo(stage.Complete, "a short cut"), thrown: "none of its exits"},
+	} {
+		steps := step.Steps{stage.Deregister: func(context.Context, *step.Run) (stage.Result, error) { return c.result, c.err }}
+		input := step.Input{Drain: []byte(`{"instanceId": "i-00000001"}`), Graph: stage.GraphVersion, Stage: stage.Deregister}
+		d, err := steps.Handle(t.Context(), envAt(time.Now()), input)
+		if c.thrown == "" && (err != nil || d.Next != c.next) || c.thrown != "" && !strings.Contains(fmt.Sprint(err), c.thrown) {
+			t.Errorf("%s: got %+v, %v", name, d, err)
+		}
+	}
+}
+
+func TestOnlyTheExecutionsOwnDocumentCountsAsProgress(t *testing.T) {
+	input := step.Input{Graph: stage.GraphVersion, ExecutionARN: "arn:execution:drainer:mine", StartTime: "2027-02-03T08:15:00.123Z"}
+	for execution, counts := range map[string]bool{"mine 2027-02-03T08:15:00.123Z": true, "mine": false, "": false, "other 2027-02-03T08:15:00.123Z": false} {
+		input.Drain = fmt.Appendf(nil, `{"version": 1, "execution": %q, "request": {"trigger": "manual", "node": "a"}, "outcome": "drained"}`, execution)
+		if d := step.Open(envAt(time.Now()), input).Doc; (d.Outcome != "") != counts || d.Request.Node != "a" {
+			t.Errorf("%q: got %+v", execution, d)
+		}
+	}
+}
