@@ -57,6 +57,9 @@ func evictAndWatch(ctx context.Context, run *nodestep.Run, view *kube.View) (sta
 		if err != nil {
 			return stage.Result{}, err
 		}
+		if run.ReadLines(ctx, plan, &rules) {
+			plan = view.Plan(rules)
+		}
 		d.Observe(plan, rules)
 		refused := false
 		if err = requests.send(plan, rules.Now); err == nil {
@@ -69,6 +72,9 @@ func evictAndWatch(ctx context.Context, run *nodestep.Run, view *kube.View) (sta
 		if err != nil && !unconfirmed {
 			return stage.Result{}, err
 		}
+		if !unconfirmed {
+			run.StandInLine(ctx, plan)
+		}
 		until := d.WatchUntil(plan, rules, run.StartedAt)
 		if len(requests.pending) == 0 {
 			if d.Pods.Unasked == 0 || firstRound && len(rules.Refusals) == 0 || unconfirmed || !rules.Now.Before(until) {
@@ -80,7 +86,7 @@ func evictAndWatch(ctx context.Context, run *nodestep.Run, view *kube.View) (sta
 		if d.Pods.Unasked > requests.justSent {
 			view.Watch(ctx)
 		}
-		if err := run.AwaitChange(ctx, view, requests.wakeAt(until, plan, rules.Now)); err != nil {
+		if err := run.AwaitChange(ctx, view, timing.Earliest(requests.wakeAt(until, plan, rules.Now), run.LinesDueAt())); err != nil {
 			return stage.Result{}, err
 		}
 	}

@@ -130,6 +130,9 @@ func (d *Document) watchesUntil(plan eviction.Plan) time.Time {
 	if awaitsRelief(plan) {
 		return d.Pods.MovedAt.Add(watchRelief)
 	}
+	if d.Turn.Line.nearsFront() {
+		return d.progressAt().Add(WatchFor)
+	}
 	return d.Pods.MovedAt.Add(WatchFor)
 }
 
@@ -157,7 +160,7 @@ func NeedsEviction(plan eviction.Plan, rules eviction.Rules) bool {
 // ReportEvictions ends a round of EvictBatch.
 func (d *Document) ReportEvictions(plan eviction.Plan, rules eviction.Rules, settings config.Settings) stage.Result {
 	result, now := d.reportPods(plan, rules), rules.Now
-	if d.standsStill(plan, now) && !plan.WaitsOnDefaultTier() && d.Turn.Slot != "" {
+	if d.standsStill(plan, now) && !plan.WaitsOnDefaultTier() && d.Turn.Slot != "" && !d.turnIsNear(now) {
 		d.Turn.Idle = true
 	}
 	switch {
@@ -168,7 +171,7 @@ func (d *Document) ReportEvictions(plan eviction.Plan, rules eviction.Rules, set
 	case d.standsStill(plan, now) && plan.WaitsOnDefaultTier():
 		return d.yieldTiers(now)
 	case len(d.Pods.Blockers) > 0 && !d.Pods.BlockedNotified && !d.Request.Involuntary() &&
-		now.Sub(d.Pods.MovedAt) >= settings.Notify.BlockedAfter.Std():
+		now.Sub(d.progressAt()) >= settings.Notify.BlockedAfter.Std():
 		d.Pods.BlockedNotified = true
 		return stage.Repeat(d.nextLookAt(), result.Summary).Via(stage.NotifyBlocked).WithWarning("DrainBlocked")
 	case d.SearchDue(now):
@@ -220,7 +223,7 @@ func (d *Document) reportPods(plan eviction.Plan, rules eviction.Rules) stage.Re
 
 func (d *Document) podsDueAt(plan eviction.Plan, rules eviction.Rules) time.Time {
 	now := rules.Now
-	dueAt := timing.Earliest(d.PollAt(d.Pods.MovedAt, now), plan.ReviewAt(now))
+	dueAt := timing.Earliest(d.linePollAt(d.progressAt(), now), plan.ReviewAt(now))
 	if stillAt := d.Pods.MovedAt.Add(Standstill); stillAt.After(now) && len(plan.With(eviction.Blocked)) > 0 {
 		dueAt = timing.Earliest(dueAt, stillAt)
 	}

@@ -34,6 +34,7 @@ type Turn struct {
 	AdvancedAt time.Time `json:"advancedAt,omitzero"`
 	// AskStatusAt is when the drain may next ask whether its execution still runs.
 	AskStatusAt time.Time `json:"askStatusAt,omitzero"`
+	Line        Line      `json:"line,omitzero"`
 }
 
 // Queued returns the turn of a drain that has so many others ahead of it, with the time of its next
@@ -49,9 +50,9 @@ func (d *Document) Queued(ahead, slots int, now time.Time) (Turn, time.Time) {
 	return turn, timing.Latest(turn.DueAt, d.slowedUntil(now))
 }
 
-// Requeue takes the drain's turn back. It keeps its time of arrival.
+// Requeue takes the drain's turn back. It keeps its time of arrival, and its place under its budgets.
 func (d *Document) Requeue(now time.Time) {
-	d.Turn = Turn{Phase: Phase{StartedAt: d.Turn.StartedAt}, RequeuedAt: now}
+	d.Turn = Turn{Phase: Phase{StartedAt: d.Turn.StartedAt}, RequeuedAt: now, Line: d.Turn.Line}
 }
 
 // TakeTurn ends the queueing and starts the timeout, which no time in the queue uses up.
@@ -71,7 +72,7 @@ func (d *Document) SlotNeededUntil(now time.Time) time.Time {
 	if d.Steps >= freeSteps {
 		return now.Add(3 * laterPoll)
 	}
-	return d.PollAt(cmp.Or(d.Pods.MovedAt, d.Turn.DoneAt, now), now.Add(timing.StepLimit))
+	return d.linePollAt(cmp.Or(d.Pods.MovedAt, d.Turn.DoneAt, now), now.Add(timing.StepLimit))
 }
 
 // BookStatusCall reports whether the drain may ask for its execution's status now. Each slot of

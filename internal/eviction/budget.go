@@ -16,6 +16,8 @@ type Budget struct {
 	Stale                     bool // its status is older than its spec
 	LetsUnhealthyGo           bool
 	Broken                    string // why its controller cannot compute it
+	// ChangedAt is when it last gained room after having none, or ran out of it.
+	ChangedAt time.Time
 }
 
 func (b Budget) String() string { return b.Namespace + "/" + b.Name }

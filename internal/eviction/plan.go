@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/queue"
 	"github.com/nodedrainer/node-drainer/internal/serving"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
@@ -49,6 +50,8 @@ type Rules struct {
 	KeepFor time.Duration
 	// TrustsCordoned says that a replica on a node which others have cordoned counts as one that stays.
 	TrustsCordoned bool
+	// Lines is what drains that came earlier want of each budget.
+	Lines queue.Lines
 
 	CordonedAt time.Time
 	Comebacks  Comebacks
@@ -193,6 +196,12 @@ func (r Rules) next(pod Pod, earlier ahead, budgets []*Budget, replicas *replica
 	if !foreseen {
 		obstacle = r.Refusals[pod.UID]
 	}
+	if obstacle.Reason == "" && !decision.Urgent {
+		if kept, until := r.keptForOthers(pod, budget); kept.Reason != "" {
+			decision.Verdict, decision.Obstacle, decision.ReviewAt, decision.full = Blocked, kept, timing.Earliest(forceAt, until), budget
+			return decision
+		}
+	}
 	decision.Obstacle, decision.GraceSeconds = obstacle, timing.GraceWithin(r.Deadline, pod.Grace, r.Now)
 	switch {
 	case obstacle.Reason == "":
@@ -207,7 +216,7 @@ func (r Rules) next(pod Pod, earlier ahead, budgets []*Budget, replicas *replica
 	default:
 		// A probe could meet room that has just opened, and take the last replica.
 		risky := relief.awaited == Replica && budget != nil && !budget.NeverHasRoom()
-		decision.Verdict, decision.Probe, decision.full = Blocked, foreseen && !risky, budget
+		decision.Verdict, decision.Probe, decision.full = Blocked, foreseen && !risky, full
 	}
 	return decision
 }

@@ -117,8 +117,10 @@ func budgetOf(budget *policyv1.PodDisruptionBudget) eviction.Budget {
 		Stale:           status.ObservedGeneration < budget.Generation,
 		LetsUnhealthyGo: policy != nil && *policy == policyv1.AlwaysAllow,
 	}
-	if c := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
-		b.Broken = c.Message
+	if c := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); c != nil {
+		if b.ChangedAt = c.LastTransitionTime.Time; c.Reason == policyv1.SyncFailedReason {
+			b.Broken = c.Message
+		}
 	}
 	return b
 }

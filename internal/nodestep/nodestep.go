@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/queue"
 	"github.com/nodedrainer/node-drainer/internal/signin"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/step"
@@ -30,6 +31,11 @@ type Run struct {
 	nodeReadAt, runningAt time.Time
 	confirmedOnce         bool
 	withoutWorkloads      bool
+
+	// lines is nil if no other drain had come earlier at linesReadAt.
+	lines       queue.Lines
+	linesReadAt time.Time
+	wantsShared bool
 }
 
 // Work is what a step does. See step.Work.

@@ -19,7 +19,7 @@ func (r *Run) AskForSlot(ctx context.Context) (queue.Place, error) {
 	d, slots := r.Doc, r.Settings.Drain.MaxConcurrent
 	var place queue.Place
 	var turn drain.Turn
-	entry := queue.Entry{Execution: r.queueKey(), Instance: d.Instance.ID, Node: d.Node.Name, ArrivedAt: d.Turn.StartedAt}
+	entry := r.queueEntry()
 	err := r.Leases().EditQueue(ctx, func(q queue.Queue) (queue.Queue, bool) {
 		place = q.PlaceOf(entry, slots)
 		if entry.Holds = place.Holds; place.Holds {
@@ -31,7 +31,7 @@ func (r *Run) AskForSlot(ctx context.Context) (queue.Place, error) {
 		// Twice the wait spares every other step its write.
 		entry.Until = needed.Add(needed.Sub(r.Now()) + slotSlack)
 		stored := q.Of(entry.Execution)
-		return q.With(entry), stored.Holds || stored.Until.Before(needed.Add(slotSlack/2))
+		return q.With(entry), stored.Holds || stored.Idle || stored.Until.Before(needed.Add(slotSlack/2))
 	})
 	switch {
 	case err != nil:
@@ -42,6 +42,11 @@ func (r *Run) AskForSlot(ctx context.Context) (queue.Place, error) {
 		d.Turn = turn
 	}
 	return place, nil
+}
+
+func (r *Run) queueEntry() queue.Entry {
+	d := r.Doc
+	return queue.Entry{Execution: r.queueKey(), Instance: d.Instance.ID, Node: d.Node.Name, ArrivedAt: d.Turn.StartedAt, Wants: d.Turn.Line.Wants}
 }
 
 // queueKey is short, since the whole queue is one annotation.
@@ -83,7 +88,12 @@ func (r *Run) slotOrQueue(ctx context.Context, why string) error {
 // freeSlotIfDone gives the slot up once no pod can be evicted, for now or for good.
 func (r *Run) freeSlotIfDone(ctx context.Context) {
 	d := r.Doc
-	if d.Turn.Slot != "" && (d.Turn.Idle || !d.PodsPending() || d.Failure != nil || d.Outcome != "") {
+	over, inLine := !d.PodsPending() || d.Failure != nil || d.Outcome != "", len(d.Turn.Line.Wants) > 0
+	switch {
+	case d.Turn.Slot != "" && d.Turn.Idle && inLine && !over:
+		d.Turn.Slot, d.Turn.SlotUntil = "", time.Time{}
+		r.shareWants(ctx)
+	case d.Turn.Slot != "" && (d.Turn.Idle || over), inLine && over:
 		r.LeaveQueue(ctx)
 	}
 }
@@ -100,5 +110,5 @@ func (r *Run) LeaveQueue(ctx context.Context) {
 	if err != nil {
 		r.Logger().Warn("cannot free the slot", "error", err)
 	}
-	r.Doc.Turn.Slot, r.Doc.Turn.SlotUntil = "", time.Time{}
+	r.Doc.Turn.Slot, r.Doc.Turn.SlotUntil, r.Doc.Turn.Line = "", time.Time{}, drain.Line{}
 }

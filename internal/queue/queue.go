@@ -1,5 +1,5 @@
-// Package queue decides which of a cluster's drains may evict, and in which order the others follow.
-// It does no I/O and reads no clock.
+// Package queue decides which of a cluster's drains may evict, and in which order the others follow,
+// and whose turn it is under a budget that they share. It does no I/O and reads no clock.
 package queue
 
 import (
@@ -24,6 +24,9 @@ type Entry struct {
 	// Until is when the entry lapses, so that an execution that was stopped holds up nobody for long.
 	Until time.Time `json:"until"`
 	Holds bool      `json:"holds,omitempty"`
+	// Idle says that the drain neither has a slot nor asks for one. It is listed for its Wants alone.
+	Idle  bool  `json:"idle,omitempty"`
+	Wants Wants `json:"wants,omitempty"`
 }
 
 // Queue is the drains that have a slot or wait for one, in order of arrival.
@@ -80,9 +83,9 @@ func (q Queue) PlaceOf(entry Entry, slots int) Place {
 		}
 	}
 	for _, other := range q {
-		if other.Instance == entry.Instance || byArrival(entry, other) < 0 {
+		if other.Instance == entry.Instance && !other.Idle || byArrival(entry, other) < 0 {
 			break
-		} else if !counted[other.Instance] {
+		} else if !counted[other.Instance] && !other.Idle {
 			counted[other.Instance], place.Ahead = true, append(place.Ahead, other.Node)
 		}
 	}

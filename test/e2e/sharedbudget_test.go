@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/test/scene"
+)
+
+// shareABudget runs a workload, named for its key, on each node. They share a budget that has no room
+// until the returned function is called.
+func shareABudget(t *testing.T, s *scene.Scene, nodes map[string]scene.Node) (open func()) {
+	shared := scene.Labelled("budget", "shared")
+	spare := s.Node("spare")
+	for app, node := range nodes {
+		s.Deployment(app, 1, scene.On(node), shared)
+	}
+	s.Deployment("starting", 1, scene.On(spare), shared, scene.ReadyAfter(time.Hour))
+	s.Apply(`apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: shared, namespace: %s}
+spec: {maxUnavailable: 1, selector: {matchLabels: {budget: shared}}}`, s.Namespace)
+	return func() {
+		s.Check(s.Kube.AppsV1().Deployments(s.Namespace).Delete(t.Context(), "starting", metav1.DeleteOptions{}))
+	}
+}
+
+func TestABudgetsRoomGoesToTheDrainThatCameFirst(t *testing.T) {
+	s := scene.New(t)
+	first, second, third := s.Node("a"), s.Node("b"), s.Node("c")
+	open := shareABudget(t, s, map[string]scene.Node{"first": first, "second": second, "third": third})
+	s.ScaleIn(first)
+	s.Drain(first).Says("0 disruptions allowed")
+	// By now the first has given up its slot and looks seldom, and the others will watch the budget.
+	s.Eventually("the first has stood still", func() bool { return time.Since(s.Hook(first).Started) > drain.Standstill+3*time.Second })
+	for _, node := range []scene.Node{second, third} {
+		s.ScaleIn(node)
+		s.Drain(node).Says("no load balancer")
+	}
+
+	open()
+
+	for _, node := range []scene.Node{first, second, third} {
+		endsAs(t, s.Drain(node), drain.Drained)
+	}
+	expect(t, stoppedAt(s, "first").Before(stoppedAt(s, "second")), "the second drain overtook the first")
+	expect(t, stoppedAt(s, "second").Before(stoppedAt(s, "third")), "the third drain overtook the second")
+}
+
+func TestRoomThatIsKeptForAStoppedDrainHoldsUpNoSpotDrainAndOthersNotForLong(t *testing.T) {
+	s := scene.New(t)
+	stopped, next, spot := s.Node("a"), s.Node("b"), s.Node("c", scene.Spot())
+	open := shareABudget(t, s, map[string]scene.Node{"stopped": stopped, "next": next, "spot": spot})
+	dead := s.Start(`{"instanceId": %q}`, stopped.InstanceID)
+	dead.Says("0 disruptions allowed")
+	dead.Stop()
+	s.ScaleIn(next)
+	s.Drain(next).Says("0 disruptions allowed")
+
+	open()
+	s.Drain(next).Says("whose room goes to node " + stopped.Name + " first")
+	s.Send(spotEvent(spot, time.Now()))
+
+	expect(t, endsAs(t, s.Drain(spot), drain.Drained).Forced == 0, "the spot drain overrode the budget")
+	endsAs(t, s.Drain(next), drain.Drained)
+	expect(t, stoppedAt(s, "spot").Before(stoppedAt(s, "next")), "the spot drain waited its turn")
+}
