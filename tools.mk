@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/$(TOOLS)/conda/bin:$(PATH)
 CHECKS := $(CURDIR)/$(TOOLS)/checks/bin
 CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 
-PACKAGES_conda := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 nodejs=24
+PACKAGES_conda := kubernetes-server=1.34.3 kubernetes-client=1.34.3 nodejs=24
 PACKAGES_oldest := kubernetes-server=1.29.4
 PACKAGES_awscli := awscli=2.36.47
 PACKAGES_checks := golangci-lint=2.12.2 actionlint=1.7.12 cfn-lint=1.47.1 python=3.12
@@ -12,7 +12,7 @@ PACKAGES_checks := golangci-lint=2.12.2 actionlint=1.7.12 cfn-lint=1.47.1 python
 CFN_LINT := $(CHECKS)/python -I -c 'import sys, cfnlint.runner; sys.exit(cfnlint.runner.main())'
 KWOK := sigs.k8s.io/kwok/cmd/kwok@v0.8.0
 
-SANDBOX_TOOLS := $(TOOLS)/conda/.installed $(TOOLS)/awscli/.installed $(TOOLS)/bin/kwok \
+SANDBOX_TOOLS := $(TOOLS)/conda/.installed $(TOOLS)/awscli/.installed $(TOOLS)/bin/kwok $(TOOLS)/bin/etcd \
 	node_modules/.installed test/node_modules/.installed
 
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2), then run make again" >&2; exit 1; }
@@ -26,6 +26,11 @@ $(TOOLS)/%/.installed: tools.mk
 $(TOOLS)/bin/kwok: tools.mk
 	$(call need,go,Go 1.26 or later)
 	GOBIN=$(CURDIR)/$(@D) go install $(KWOK)
+	@touch $@
+
+$(TOOLS)/bin/etcd: test/etcd/go.mod
+	$(call need,go,Go 1.26 or later)
+	cd test/etcd && go build -ldflags='-s -w' -o $(CURDIR)/$@ go.etcd.io/etcd/server/v3
 	@touch $@
 
 # The programs of a release, which the tests upgrade from. A shallow clone lacks their commit.

@@ -66,6 +66,9 @@ func findTool(name string) (string, error) {
 		}
 	}
 	path := filepath.Join(dir, ".tools", "conda", "bin", name)
+	if name == "etcd" {
+		path = filepath.Join(dir, ".tools", "bin", name)
+	}
 	if _, err := os.Stat(path); err != nil {
 		return "", fmt.Errorf("this test needs a real %s (%w): run `make sandbox` to install it", name, err)
 	}

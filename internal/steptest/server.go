@@ -86,8 +86,7 @@ func (s *server) start() error {
 		"--authorization-mode=RBAC", "--token-auth-file="+s.path("tokens.csv"),
 		// Each of these leaves work for a controller, and there is none.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
-		// Streamed lists stall for tens of seconds on etcd 3.4.16.
-		"--feature-gates=WatchList=false", "--enable-priority-and-fairness=false", "--profiling=false")
+		"--enable-priority-and-fairness=false", "--profiling=false")
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func (c Checkout) Tool(name string) string {
 		return c.Path(".tools", "awscli", "bin", name)
 	case "cdk":
 		return c.Path("node_modules", ".bin", name)
-	case "kwok":
+	case "kwok", "etcd":
 		return c.Path(".tools", "bin", name)
 	}
 	return c.Path(".tools", "conda", "bin", name)

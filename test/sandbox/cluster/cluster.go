@@ -112,7 +112,7 @@ func (c *Cluster) Close() error {
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.options.Dir, name) }
 
-// scratchDir prefers memory, because etcd 3.4 cannot be told to skip fsync.
+// scratchDir prefers memory, since nothing in it has to outlast the cluster.
 func scratchDir() (string, error) {
 	if dir, err := os.MkdirTemp("/dev/shm", "sandbox-cluster-"); err == nil {
 		return dir, nil

@@ -26,7 +26,7 @@ func TestCluster(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			c, err := cluster.Start(t.Context(), cluster.Options{
-				KubeDir: tools + version + "/bin", Etcd: tools + "conda/bin/etcd", Kwok: tools + "bin/kwok",
+				KubeDir: tools + version + "/bin", Etcd: tools + "bin/etcd", Kwok: tools + "bin/kwok",
 			})
 			check(t, err)
 			t.Cleanup(func() { check(t, c.Close()) })

@@ -118,7 +118,7 @@ func (c *Cluster) apiServerFlags(port, etcdPort int) []string {
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		// Tests share this server, and one must not throttle another.
 		"--enable-priority-and-fairness=false", "--max-requests-inflight=0", "--max-mutating-requests-inflight=0",
-		// Streamed lists stall for tens of seconds on etcd 3.4.16.
+		// Streamed lists are on in some supported versions and off in others.
 		"--feature-gates=WatchList=false",
 		"--profiling=false",
 	}

@@ -32,7 +32,7 @@ func (c *Cluster) run(program string, args ...string) (*process, error) {
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	// A bare environment keeps the user's kubeconfig, proxy and kwok settings out. Collecting
 	// garbage less often trades memory for the processor, which is the scarcer here.
-	p.cmd.Env = []string{"HOME=" + c.scratch, "GOGC=200", "KUBE_FEATURE_WatchListClient=false", "ETCD_UNSUPPORTED_ARCH=arm64"}
+	p.cmd.Env = []string{"HOME=" + c.scratch, "GOGC=200", "KUBE_FEATURE_WatchListClient=false"}
 	if err := child.Start(p.cmd); err != nil {
 		return nil, fmt.Errorf("%w; `make sandbox` installs the tools", err)
 	}
