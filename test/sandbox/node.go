@@ -190,7 +190,7 @@ func (s *Sandbox) boot(instance account.Instance, spec NodeSpec) {
 		return
 	case <-time.After(s.options.BootTime):
 	}
-	if s.Account.Instance(instance.ID).WentDown.IsZero() {
+	if s.Account.Instance(instance.ID).WentDown.IsZero() && !s.BrokenImage.Load() {
 		spec.Name, spec.NotReady = instance.ID, false
 		_, err := s.Join(s.lifetime, instance, spec)
 		s.noteFailure(err)

@@ -55,6 +55,9 @@ type Options struct {
 
 // Sandbox is one account, with the EKS cluster ClusterName and its group GroupName.
 type Sandbox struct {
+	// BrokenImage keeps the instances that groups launch from joining their cluster.
+	BrokenImage atomic.Bool
+
 	// Cloud holds Account, Lambda, StepFunctions and Bus.
 	cloudformation.Cloud
 	Name    string

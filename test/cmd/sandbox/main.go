@@ -20,6 +20,8 @@ const usage = `Usage:
       group "workers". When all is ready, D/env holds the variables for kubectl, aws and drainctl.
       With --boot-time, a group below its desired capacity launches an instance, whose Node is Ready
       after that long. Without it, groups launch nothing.
+      With --refresh-waits-for-hooks, an instance refresh begins no batch while an instance of the last
+      is on the termination hook. Without it, a refresh waits for that hook only at its end.
       With --balancer-controller, every Node without the exclusion label is kept in every target group.
   sandbox add-node --dir D NAME [--target-group NAME]... [--classic-elb NAME]...
       Add an instance to the group, with a Ready Node, and print the instance's ID.

@@ -23,6 +23,7 @@ func up(ctx context.Context, args []string) error {
 	settings := flags.String("config", os.DevNull, "")
 	delay := flags.Duration("deregistration-delay", 5*time.Second, "")
 	bootTime := flags.Duration("boot-time", 0, "")
+	waitsForHooks := flags.Bool("refresh-waits-for-hooks", false, "")
 	controller := flags.Bool("balancer-controller", false, "")
 	if _, err := parse(flags, args); err != nil {
 		return err
@@ -41,7 +42,9 @@ func up(ctx context.Context, args []string) error {
 	defer control.release()
 
 	fmt.Println("Starting Kubernetes and synthesizing the stack...")
-	err = withSandbox(ctx, dir, *settings, sandbox.Options{DeregistrationDelay: *delay, BootTime: *bootTime}, func(checkout sandbox.Checkout, s *sandbox.Sandbox) error {
+	options := sandbox.Options{DeregistrationDelay: *delay, BootTime: *bootTime}
+	options.Account.Refresh.WaitsForHooks = *waitsForHooks
+	err = withSandbox(ctx, dir, *settings, options, func(checkout sandbox.Checkout, s *sandbox.Sandbox) error {
 		if *controller {
 			s.RunBalancerController()
 		}

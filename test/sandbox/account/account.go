@@ -43,6 +43,7 @@ type Options struct {
 	// LaunchesReplacements has groups make up for what they lack of their desired capacity. Without it
 	// their Launch process is suspended.
 	LaunchesReplacements bool
+	Refresh              RefreshOptions
 	// ELBDescribes throttles ELB's Describe calls. The default is AWS's: burst 40, 10 a second.
 	ELBDescribes Rate
 	// EC2Describes throttles EC2's Describe calls. The default is no limit.

@@ -21,6 +21,12 @@ var autoScalingOperations = map[string]operation{
 	"RecordLifecycleActionHeartbeat":      {namedGroup, (*Account).recordHeartbeat},
 	"CompleteLifecycleAction":             {namedGroup, (*Account).completeLifecycleAction},
 	"TerminateInstanceInAutoScalingGroup": {groupOfInstance, (*Account).terminateMember},
+	"SetDesiredCapacity":                  {namedGroup, (*Account).setDesiredCapacity},
+	"CreateOrUpdateTags":                  {groupsOfTags, (*Account).putGroupTags},
+	"DeleteTags":                          {groupsOfTags, (*Account).deleteGroupTags},
+	"StartInstanceRefresh":                {namedGroup, (*Account).startInstanceRefresh},
+	"CancelInstanceRefresh":               {namedGroup, (*Account).cancelInstanceRefresh},
+	"DescribeInstanceRefreshes":           {wildcard, (*Account).describeInstanceRefreshes},
 }
 
 func namedGroup(a *Account, p wire.Params) []resource {
@@ -100,6 +106,8 @@ func (g *group) describe(includeInstances bool) wire.Object {
 		"MinSize":                 0,
 		"MaxSize":                 1000,
 		"DesiredCapacity":         g.desired,
+		"LaunchTemplate":          g.template("$Latest"),
+		"HealthCheckGracePeriod":  int(g.Warmup.Seconds()),
 		"DefaultCooldown":         300,
 		"HealthCheckType":         cmp.Or(g.HealthCheckType, "EC2"),
 		"AvailabilityZones":       []string{Zone},
@@ -108,7 +116,7 @@ func (g *group) describe(includeInstances bool) wire.Object {
 		"InstanceLifecyclePolicy": wire.Object{"RetentionTriggers": wire.Object{"TerminateHookAbandon": onAbandon}},
 		"Tags": convert(sortedKeys(g.Tags), func(key string) wire.Object {
 			return wire.Object{
-				"Key": key, "Value": g.Tags[key], "PropagateAtLaunch": !g.NoTagPropagation,
+				"Key": key, "Value": g.Tags[key], "PropagateAtLaunch": g.propagates(key),
 				"ResourceId": g.Name, "ResourceType": "auto-scaling-group",
 			}
 		}),
@@ -147,7 +155,8 @@ func (i *instance) describeMember() wire.Object {
 		"AvailabilityZone":     i.Zone,
 		"LifecycleState":       i.LifecycleState,
 		"HealthStatus":         i.health(),
-		"ProtectedFromScaleIn": false,
+		"ProtectedFromScaleIn": i.Protected,
+		"LaunchTemplate":       i.template(),
 	}
 }
 
@@ -217,4 +226,19 @@ func (a *Account) terminateMember(req *request) (wire.Object, error) {
 		return nil, err
 	}
 	return wire.Object{"Activity": a.instances[id].group.describeActivity(m)}, nil
+}
+
+func (a *Account) setDesiredCapacity(req *request) (wire.Object, error) {
+	g, err := a.findGroup(req.params["AutoScalingGroupName"])
+	if err != nil {
+		return nil, err
+	}
+	desired := req.params.Int("DesiredCapacity", -1)
+	if desired < 0 {
+		return nil, invalid("DesiredCapacity must be 0 or more")
+	}
+	g.desired = desired
+	a.replenish(g)
+	a.shed(g)
+	return wire.Object{}, nil
 }

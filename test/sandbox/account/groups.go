@@ -1,7 +1,6 @@
 package account
 
 import (
-	"maps"
 	"slices"
 	"time"
 )
@@ -19,8 +18,12 @@ type Group struct {
 	RetainOnAbandon bool
 	// HealthCheckType is EC2 by default. It is only reported: no check is run.
 	HealthCheckType string
-	// CapacityRebalance, and LaunchesFirst for a maintenance policy of 100% to 110%, are only reported too.
-	CapacityRebalance, LaunchesFirst bool
+	// CapacityRebalance is only reported too.
+	CapacityRebalance bool
+	// LaunchesFirst is a maintenance policy of 100% to 110%, which only a refresh follows.
+	LaunchesFirst bool
+	// Warmup is the health check grace period, and so a refresh's warm-up by default.
+	Warmup time.Duration
 }
 
 type group struct {
@@ -34,7 +37,14 @@ type group struct {
 	activities  []*move
 	// attached holds the ARNs of TargetGroups, which stay even if those are deleted.
 	attached []string
+	// unpropagated holds the tags that were set through the API, and stay off new instances.
+	unpropagated    map[string]bool
+	templateID      string
+	templateVersion int
+	refreshes       []*refresh
 }
+
+func (g *group) propagates(tag string) bool { return !g.NoTagPropagation && !g.unpropagated[tag] }
 
 func groupARN(id, name string) string {
 	return arn("autoscaling", "autoScalingGroup:"+id+":autoScalingGroupName/"+name)
@@ -63,6 +73,8 @@ func (a *Account) PutGroup(spec Group) error {
 			created: time.Now(),
 			members: map[string]*instance{},
 			hooks:   map[string]*Hook{},
+
+			unpropagated: map[string]bool{}, templateID: "lt-0" + randomHex(16), templateVersion: 1,
 		}
 		a.groups[spec.Name] = g
 	}
@@ -106,9 +118,12 @@ func (g *group) enrol(i *instance, warm bool) {
 	} else {
 		g.desired++
 	}
-	if !g.NoTagPropagation {
-		maps.Copy(i.Tags, g.Tags)
+	for key, value := range g.Tags {
+		if g.propagates(key) {
+			i.Tags[key] = value
+		}
 	}
+	i.TemplateVersion = g.templateVersion
 	i.Tags["aws:autoscaling:groupName"] = g.Name
 }
 
@@ -118,8 +133,7 @@ func (a *Account) replenish(g *group) {
 		return
 	}
 	a.after(a.options.TransitionTime, func() {
-		staying := keep(sortedValues(g.members), func(i *instance) bool { return !i.warm() && !i.retained() && !i.leavingForGood() })
-		for range g.desired - len(staying) {
+		for range g.wanted() - len(g.staying()) {
 			i, err := a.newInstance(InstanceSpec{Group: g.Name})
 			if err != nil {
 				return // The group has been deleted.
@@ -132,7 +146,9 @@ func (a *Account) replenish(g *group) {
 }
 
 func (a *Account) putInService(i *instance) {
-	i.LifecycleState = inService
+	if i.LifecycleState != inService {
+		i.LifecycleState, i.inServiceAt = inService, time.Now()
+	}
 	for _, name := range i.group.TargetGroups {
 		if tg := a.targetGroups[name]; tg != nil {
 			tg.register(i.ID, tg.Port)

@@ -27,10 +27,12 @@ type InstanceSpec struct {
 	// Warm puts the instance into the group's warm pool.
 	Warm bool
 	Spot bool
-	Tags map[string]string
-	Type string
-	Zone string
-	VPC  string
+	// Protected is protection from scale-in.
+	Protected bool
+	Tags      map[string]string
+	Type      string
+	Zone      string
+	VPC       string
 }
 
 // Instance is a snapshot of an EC2 instance.
@@ -48,6 +50,9 @@ type Instance struct {
 	Group, LifecycleState string
 	// Replacement says that the group has launched it by itself.
 	Replacement bool
+	Protected   bool
+	// TemplateVersion is that of its group's launch template, from 1.
+	TemplateVersion int
 }
 
 // ProviderID is how a Node refers to the instance.
@@ -62,6 +67,7 @@ type instance struct {
 	group       *group
 	move        *move
 	lag         lag
+	inServiceAt time.Time
 }
 
 func (i *instance) arn() string { return arn("ec2", "instance/"+i.ID) }
@@ -118,6 +124,7 @@ func (a *Account) newInstance(spec InstanceSpec) (*instance, error) {
 		Zone:       cmp.Or(spec.Zone, Zone),
 		VPC:        cmp.Or(spec.VPC, VPC),
 		Spot:       spec.Spot,
+		Protected:  spec.Protected,
 		Tags:       map[string]string{},
 		PrivateIP:  ip,
 		PrivateDNS: "ip-" + strings.ReplaceAll(ip, ".", "-") + ".ec2.internal",

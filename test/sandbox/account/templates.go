@@ -1,0 +1,45 @@
+package account
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/nodedrainer/node-drainer/test/sandbox/account/wire"
+)
+
+// NewTemplateVersion stands for a new image. Each group has a launch template of its own name, and
+// launches from its $Latest version.
+func (a *Account) NewTemplateVersion(groupName string) error {
+	defer a.lock()()
+	g, err := a.findGroup(groupName)
+	if err == nil {
+		g.templateVersion++
+	}
+	return err
+}
+
+func (g *group) template(version string) wire.Object {
+	return wire.Object{"LaunchTemplateId": g.templateID, "LaunchTemplateName": g.Name, "Version": version}
+}
+
+func (i *instance) template() wire.Object { return i.group.template(strconv.Itoa(i.TemplateVersion)) }
+
+func (a *Account) describeLaunchTemplates(req *request) (wire.Object, error) {
+	ids, names := req.params.List("LaunchTemplateId"), req.params.List("LaunchTemplateName")
+	groups := keep(named(a.groups, names), func(g *group) bool { return len(ids) == 0 || slices.Contains(ids, g.templateID) })
+	if len(groups) < len(ids)+len(names) {
+		return nil, badRequest("InvalidLaunchTemplateId.NotFound", "At least one of the launch templates specified in the request does not exist.")
+	}
+	return wire.Object{"launchTemplates": convert(groups, func(g *group) wire.Object {
+		return wire.Object{"launchTemplateId": g.templateID, "launchTemplateName": g.Name, "defaultVersionNumber": 1, "latestVersionNumber": g.templateVersion}
+	})}, nil
+}
+
+func (a *Account) createLaunchTemplateVersion(req *request) (wire.Object, error) {
+	g := a.groups[req.params["LaunchTemplateName"]]
+	if g == nil {
+		return nil, badRequest("InvalidLaunchTemplateName.NotFoundException", "The launch template %s does not exist.", req.params["LaunchTemplateName"])
+	}
+	g.templateVersion++
+	return wire.Object{"launchTemplateVersion": wire.Object{"launchTemplateId": g.templateID, "launchTemplateName": g.Name, "versionNumber": g.templateVersion}}, nil
+}
