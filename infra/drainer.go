@@ -112,6 +112,10 @@ func forFunctions(settings Settings) (string, error) {
 	for i := range settings.Clusters {
 		settings.Clusters[i].CA = ""
 	}
+	// Settings that fitted before this section existed must still fit.
+	if settings.Refresh == config.Defaults().Refresh {
+		settings.Refresh = config.Refresh{}
+	}
 	encoded, err := json.Marshal(settings)
 	if err != nil {
 		return "", fmt.Errorf("write the settings: %w", err)

@@ -9,17 +9,20 @@ import (
 	"github.com/aws/aws-cdk-go/awscdk/v2/awseventstargets"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 	"github.com/aws/constructs-go/constructs/v10"
+	"github.com/aws/jsii-runtime-go"
 
+	"github.com/nodedrainer/node-drainer/internal/event"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 const targetsPerRule = 5
 
 // addHooks depends on all that a drain needs: the hooks go on last, and at destroy come off first.
-// It depends on the doctor function too, from which the sweep learns that an update has begun.
+// It depends on the doctor function too, from which the sweep learns that an update has begun, and
+// on the refresh function, which takes its marks off at destroy.
 func (d *NodeDrainer) addHooks(needs []constructs.IDependable) awscdk.CustomResource {
 	hooks := d.callSetup(d.Construct, "Hooks", "Custom::LifecycleHooks", map[string]any{"Settings": d.settingsJSON})
-	hooks.Node().AddDependency(append(needs, d.functions["doctor"])...)
+	hooks.Node().AddDependency(append(needs, d.functions["doctor"], d.functions["refresh"].Node().Scope())...)
 	d.HookedGroups = hooks.GetAttString(new("Groups"))
 	return hooks
 }
@@ -40,11 +43,16 @@ func (d *NodeDrainer) callSetup(scope constructs.Construct, id, resourceType str
 func (d *NodeDrainer) addSweep(hooks awscdk.CustomResource) {
 	every := awscdk.Duration_Minutes(new(timing.SweepPeriod.Minutes()))
 	rule := awsevents.NewRule(d.Construct, new("Sweep"), &awsevents.RuleProps{Schedule: awsevents.Schedule_Rate(every)})
-	for _, name := range []string{"sweep", "restore"} {
+	for _, name := range []string{"sweep", "restore", "refresh"} {
 		// The next run is the retry.
 		d.functions[name].ConfigureAsyncInvoke(&awslambda.EventInvokeConfigOptions{RetryAttempts: new(0.0), MaxEventAge: every})
 		rule.AddTarget(awseventstargets.NewLambdaFunction(d.functions[name], nil))
 	}
+	refreshEvents := awsevents.NewRule(d.Construct, new("RefreshEvents"), &awsevents.RuleProps{EventPattern: &awsevents.EventPattern{
+		Source: jsii.Strings("aws.autoscaling"), DetailType: jsii.Strings(event.RefreshTypes...),
+	}})
+	refreshEvents.AddTarget(awseventstargets.NewLambdaFunction(d.functions["refresh"], nil))
+	refreshEvents.Node().AddDependency(hooks)
 	d.functions["sweep"].Node().Scope().Node().AddDependency(hooks)
 	if len(d.settings.Network.Subnets) > 0 {
 		d.keepActive()

@@ -31,7 +31,7 @@ func (d *NodeDrainer) functionTable() []function {
 	listClusters := when(d.settings.DiscoverClusters, describe("eks:ListClusters"))
 	manageHooks := slices.Concat(groupsAndHooks, complete, d.onEveryGroup("DeleteLifecycleHook"), describe("ec2:DescribeInstances"),
 		when(len(hooks.Wanted(config.Deployment{Settings: d.settings})) > 0, d.onSelectedGroups("PutLifecycleHook")))
-	askDoctor := on(d.arn("lambda", "function:"+config.FunctionName(d.name, "doctor")), "lambda:InvokeFunction")
+	askDoctor := d.onFunction("doctor")
 
 	table := []function{
 		{name: "notify", purpose: "Tells of failed, blocked and forced drains", timeout: 10 * time.Second, grants: slices.Concat(
@@ -40,7 +40,7 @@ func (d *NodeDrainer) functionTable() []function {
 			heartbeat, manageHooks, askDoctor, describe("autoscaling:DescribeScalingActivities"), d.scheduleGrants(),
 			on(d.stateMachineARN(), "states:ListExecutions", "states:StartExecution"))},
 		{name: "setup", purpose: "Puts the hooks on at deploy and takes them off at destroy", timeout: 15 * time.Minute, grants: slices.Concat(
-			manageHooks, when(d.settings.DiscoverClusters, askDoctor), d.onClusters(),
+			manageHooks, when(d.settings.DiscoverClusters, askDoctor), d.onFunction("refresh"), d.onClusters(),
 			on(d.stateMachineARN(), "states:ListExecutions"), d.onExecutions("states:StopExecution"))},
 		{name: "doctor", purpose: "Checks clusters and groups from where the drains run", signsIn: true, grants: slices.Concat(
 			instanceAndGroup, survival, describe("autoscaling:DescribeLifecycleHooks", "autoscaling:DescribeScalingActivities", "elasticloadbalancing:DescribeTargetGroups",

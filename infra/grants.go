@@ -129,6 +129,18 @@ func (d *NodeDrainer) onDrainedTag(action string) []grant {
 	}}
 }
 
+func (d *NodeDrainer) onRollTag() []grant {
+	return []grant{{
+		actions: []string{"autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags"}, resources: []string{d.groupARN("*")},
+		conditions: map[string]any{"ForAllValues:StringEquals": map[string]any{"aws:TagKeys": []string{marks.TagRoll}}},
+		wildcard:   wildcard{`.*:autoScalingGroup:.*`, "Groups are not known at synth. The statement is narrowed to one tag key of our own."},
+	}}
+}
+
+func (d *NodeDrainer) onFunction(name string) []grant {
+	return on(d.arn("lambda", "function:"+config.FunctionName(d.name, name)), "lambda:InvokeFunction")
+}
+
 func (d *NodeDrainer) onExecutions(action string) []grant {
 	return []grant{{
 		actions: []string{action}, resources: []string{d.arn("states", "execution:"+d.name+":*")},

@@ -36,6 +36,7 @@ func (d *NodeDrainer) stageGrants() map[stage.Name][]grant {
 var (
 	instanceAndGroup = describe("ec2:DescribeInstances", "autoscaling:DescribeAutoScalingGroups")
 	membership       = describe("autoscaling:DescribeAutoScalingInstances")
+	refreshes        = describe("autoscaling:DescribeInstanceRefreshes")
 	survival         = slices.Concat(describe("ec2:DescribeInstanceStatus"), membership)
 )
 
@@ -54,6 +55,10 @@ func (d *NodeDrainer) drainFunctions() []function {
 			describe("ec2:DescribeInstances"), survival, listClusters, d.onDrainedTag("ec2:DeleteTags"),
 			when(d.settings.DiscoverClusters, describe("autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeLifecycleHooks")),
 			d.onBalancers("RegisterTargets", "RegisterInstancesWithLoadBalancer"), d.onExecutions("states:DescribeExecution"))},
+		{name: "refresh", purpose: "Marks the Nodes of instance refreshes, and stops a roll that has gone wrong", signsIn: true, timeout: 55 * time.Second, grants: slices.Concat(
+			instanceAndGroup, refreshes, describe("ec2:DescribeLaunchTemplates"), listClusters,
+			when(d.settings.DiscoverClusters, describe("autoscaling:DescribeLifecycleHooks")),
+			d.onSelectedGroups("CancelInstanceRefresh"), d.onRollTag(), d.onFunction("notify"), on(d.stateMachineARN(), "states:ListExecutions"))},
 	}
 	grants := d.stageGrants()
 	for _, s := range stage.Drain {
@@ -63,7 +68,8 @@ func (d *NodeDrainer) drainFunctions() []function {
 	}
 	if d.settings.Launch.Enabled {
 		table = append(table,
-			function{name: "launchcheck", purpose: "Checks that a new instance is a Ready Node", signsIn: true, grants: instanceAndGroup},
+			function{name: "launchcheck", purpose: "Checks that a new instance is a Ready Node", signsIn: true, grants: slices.Concat(
+				instanceAndGroup, membership, heartbeat, refreshes)},
 			function{name: "launchcomplete", purpose: "Ends the launch hook's hold", grants: slices.Concat(complete, membership)})
 	}
 	return table

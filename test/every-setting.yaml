@@ -64,6 +64,9 @@ hooks:
 launch:
   enabled: true
   timeout: 20m
+refresh:
+  markNodes: false
+  onFailure: cancel
 notify:
   webhookSecret: slack/webhook
   blockedAfter: 10m

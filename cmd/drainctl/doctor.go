@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -21,22 +22,10 @@ deployed function, so they see what a drain would see.`,
 			if err != nil {
 				return err
 			}
-			var rows [][]string
-			failed := 0
-			for _, check := range report.Checks {
-				switch {
-				case check.Fix != "":
-					failed++
-					rows = append(rows, []string{"FAIL", check.Subject, check.Finding}, []string{"", "", "fix: " + check.Fix})
-				case check.Advice != "":
-					rows = append(rows, []string{"warn", check.Subject, check.Finding}, []string{"", "", "advice: " + check.Advice})
-				default:
-					rows = append(rows, []string{"ok", check.Subject, check.Finding})
-				}
-			}
+			failed := len(slices.DeleteFunc(slices.Clone(report.Checks), func(check doctor.Check) bool { return check.Fix == "" }))
 			c.print(report, func() {
 				c.out.line("%s, version %s", s, report.Version)
-				c.out.table("  ", rows)
+				c.out.table("  ", checkRows(report.Checks))
 			})
 			if failed > 0 {
 				return badNews("%d of %d checks failed", failed, len(report.Checks))
@@ -44,4 +33,18 @@ deployed function, so they see what a drain would see.`,
 			return nil
 		}),
 	}
+}
+
+func checkRows(checks []doctor.Check) (rows [][]string) {
+	for _, check := range checks {
+		switch {
+		case check.Fix != "":
+			rows = append(rows, []string{"FAIL", check.Subject, check.Finding}, []string{"", "", "fix: " + check.Fix})
+		case check.Advice != "":
+			rows = append(rows, []string{"warn", check.Subject, check.Finding}, []string{"", "", "advice: " + check.Advice})
+		default:
+			rows = append(rows, []string{"ok", check.Subject, check.Finding})
+		}
+	}
+	return rows
 }

@@ -1,5 +1,5 @@
 // Command drainctl is the operator's command line: it checks a deployment, foresees drains, starts
-// them, and tends those that have failed.
+// them, rolls whole groups, and tends those that have failed.
 package main
 
 import (
@@ -75,11 +75,11 @@ Exit codes: 0 all is well; 1 a check failed, or a drain is blocked or did not dr
 	flags.StringVar(&c.stackName, "stack", "", "the stack's name (default: the one in "+envStateMachine+", or "+defaultStack+")")
 	flags.StringVar(&c.region, "region", "", "AWS region")
 	flags.StringVar(&c.profile, "profile", "", "AWS profile")
-	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig file, for plan and drain NODE")
-	flags.StringVar(&c.kubeContext, "context", "", "kubeconfig context, for plan and drain NODE")
+	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig file, for plan, roll and drain NODE")
+	flags.StringVar(&c.kubeContext, "context", "", "kubeconfig context, for plan, roll and drain NODE")
 	flags.VarP(&c.format, "output", "o", "text or json")
 	root.AddCommand(
-		c.doctorCommand(), c.planCommand(), c.drainCommand(), c.listCommand(), c.showCommand(),
+		c.doctorCommand(), c.planCommand(), c.drainCommand(), c.rollCommand(), c.listCommand(), c.showCommand(),
 		c.retryCommand(), c.releaseCommand(), c.logsCommand(), c.rbacCommand(), c.versionCommand(),
 	)
 	return root

@@ -102,6 +102,11 @@ func (p *printer) clusterPlan(plans []nodePlan, context string, unread []string)
 		}
 		return []string{plan.Node, verdict, strconv.Itoa(len(plan.Goes) + len(plan.Blocked)), string(plan.Spot.Fits), strconv.Itoa(len(plan.Outages()))}
 	})...))
+	p.harmByNode(plans)
+	p.unread(unread)
+}
+
+func (p *printer) harmByNode(plans []nodePlan) {
 	for _, plan := range plans {
 		if plan.blocked() {
 			p.section(plan.Node+" is blocked:", findingRows(plan.Blocked))
@@ -110,5 +115,4 @@ func (p *printer) clusterPlan(plans []nodePlan, context string, unread []string)
 			p.section(plan.Node+" would cause outages:", fateRows(plan.Outages()))
 		}
 	}
-	p.unread(unread)
 }

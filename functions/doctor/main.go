@@ -30,7 +30,7 @@ func main() {
 func examine(ctx context.Context, env *lambdaenv.Env, question doctor.Question) (doctor.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
 	defer cancel()
-	report := doctor.Report{Version: config.Version, Settings: env.Deployment.Settings}
+	report := doctor.Report{GuardsRolls: true, Version: config.Version, Settings: env.Deployment.Settings}
 	if question.Scope == doctor.SettingsOnly {
 		return report, nil
 	}

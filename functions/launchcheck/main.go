@@ -1,4 +1,5 @@
-// The launchcheck function looks once at whether a new instance has become a Ready Node.
+// The launchcheck function looks once at whether a new instance has become a Ready Node, and whether
+// its roll is ready for it.
 package main
 
 import (
@@ -28,36 +29,68 @@ func check(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, d
 	defer cancel()
 	id := d.Request.InstanceID
 	// Only this look decides, whatever the execution was started with.
-	d.WaitSeconds, d.Abandon, d.Caught, d.Node = 0, false, nil, ""
+	d.WaitSeconds, d.Abandon, d.Caught = 0, false, nil
 	if d.Request.Detail == "WarmPool" {
 		d.Summary = id + " is entering the warm pool, and joins no cluster yet"
 		return d, nil
 	}
-	search, err := findNode(ctx, env, clusters, d)
+	if err := joinRoll(ctx, env, &d); err != nil {
+		return d, err
+	}
+	if !d.Roll.HeldAt.IsZero() {
+		return d, awaitEarlierBatch(ctx, env, &d)
+	}
+	waited := env.Now().Sub(d.Request.Time)
+	search, err := look(ctx, env, clusters, &d, waited >= env.Deployment.Launch.Timeout.Std())
 	if err != nil {
 		return d, err
 	}
 	node, state := search.Node, "has not joined"
-	if node != nil {
+	if d.Node = ""; node != nil {
 		d.Node, state = node.Name, "is node "+node.Name+", which is not Ready"
 	}
-	switch waited := env.Now().Sub(d.Request.Time); {
+	switch {
 	case node != nil && node.Ready:
-		d.Summary = id + " is node " + node.Name + ", and Ready"
+		return d, awaitEarlierBatch(ctx, env, &d)
 	case waited >= env.Deployment.Launch.Timeout.Std():
 		// An instance that may have joined is not replaced: its successor would fare no better.
 		if err := search.Doubt(id); err != nil {
 			return d, err
 		}
 		d.Abandon, d.Summary = true, fmt.Sprintf("%s %s after %s", id, state, env.Deployment.Launch.Timeout)
+		awaitCancel(ctx, env, &d)
+	case d.Expected.Cluster != "":
+		// Sleeping adds at most a twentieth to the time that the instance takes to boot.
+		d.WaitSeconds, d.Summary = secondsWithin(waited/20, drain.ShortPoll), "waiting: "+id+" "+state
 	default:
-		d.WaitSeconds, d.Summary = int(min(max(waited/4, time.Second), drain.ShortPoll)/time.Second), "waiting: "+id+" "+state
+		d.WaitSeconds, d.Summary = secondsWithin(waited/4, drain.ShortPoll), "waiting: "+id+" "+state
 	}
 	return d, nil
 }
 
+func secondsWithin(wait, longest time.Duration) int {
+	return int(min(max(wait, time.Second), longest) / time.Second)
+}
+
+// searchEvery is how often a Node is searched for in a cluster whose Nodes all have the usual host names.
+const searchEvery = time.Minute
+
+// look searches only if it must. The last look always does.
+func look(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, d *drain.LaunchDocument, last bool) (search kube.Search, err error) {
+	expected := d.Expected
+	if last || !env.Now().Before(expected.Until) {
+		d.Expected = drain.Expected{}
+		return findNode(ctx, env, clusters, d)
+	}
+	err = clusters.Use(ctx, expected.Cluster, func(client *kube.Client) (err error) {
+		search.Node, err = client.FindByHostname(ctx, d.Request.InstanceID, expected.Hostnames)
+		return err
+	})
+	return search, err
+}
+
 // findNode finds none only if every cluster that the instance may join was read.
-func findNode(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, d drain.LaunchDocument) (search kube.Search, err error) {
+func findNode(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, d *drain.LaunchDocument) (search kube.Search, err error) {
 	instance, err := env.AWS.Instance(ctx, d.Request.InstanceID)
 	if err != nil {
 		return search, err
@@ -75,13 +108,17 @@ func findNode(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters
 	if len(names) == 0 {
 		return search, failure.New(failure.ClusterMisconfigured, "no tag of "+instance.ID+" names a cluster of ours", "tag its group")
 	}
-	machine := kube.Machine{ID: instance.ID, Zone: instance.Zone, Type: instance.Type, Addresses: func() ([]string, error) { return instance.Addresses, nil }}
+	// With no type, all Nodes are read at once. A first pass over those alike would nearly always miss.
+	machine := kube.Machine{ID: instance.ID, Zone: instance.Zone, Addresses: func() ([]string, error) { return instance.Addresses, nil }}
 	for _, name := range names {
 		var here kube.Search
 		err := clusters.Use(ctx, name, func(client *kube.Client) (err error) {
 			here, err = client.Locate(ctx, "", machine)
 			return err
 		})
+		if len(names) == 1 && here.UsualHostnames() && len(instance.Addresses) > 0 {
+			d.Expected = drain.Expected{Cluster: name, Hostnames: kube.HostnamesOf(instance.ID, instance.Addresses), Until: env.Now().Add(searchEvery)}
+		}
 		if here.Node != nil || err != nil {
 			return here, err
 		}

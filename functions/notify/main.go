@@ -1,5 +1,6 @@
 // The notify function tells people of failed, blocked and forced drains. The state machine calls it
-// for the last two and goes on whatever it answers; an EventBridge rule calls it for the first.
+// for the last two and goes on whatever it answers; an EventBridge rule calls it for the first. The
+// refresh function calls it when it has stopped a roll.
 package main
 
 import (

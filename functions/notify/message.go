@@ -9,26 +9,31 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/refresh"
 )
 
-// input is either a Task's parameters or Step Functions' status-change event.
+// input is a Task's parameters, Step Functions' status-change event, or the refresh function's call.
 type input struct {
 	Drain        *drain.Document
 	ExecutionARN string
+	Refresh      *refresh.Notice
 	Detail       struct{ ExecutionARN, Name, Status, Error, Cause string }
 }
 
 type message struct{ subject, text, link string }
 
 func compose(deployment config.Deployment, in input) message {
-	if d := in.Drain; d != nil {
-		lines := append([]string{d.Summary}, d.Pods.Blockers...)
-		for i := range lines {
-			lines[i] = display.Plain(lines[i], 1000)
+	if n := in.Refresh; n != nil {
+		lines := []string{
+			"The instance refresh of group " + n.Group + " was cancelled, because " + n.Why + ". Instances that are terminating already still go.",
+			"What to do: " + n.Remedy + ".", "Then, " + refresh.HowToGoOn(n.Group) + ".",
 		}
+		return message{subject: display.Plain("roll stopped: group "+n.Group, 400), text: plainLines(lines), link: deployment.GroupLink(n.Group)}
+	}
+	if d := in.Drain; d != nil {
 		return message{
 			subject: display.Plain("drain "+d.Notice+": node "+d.Node.Name+" of cluster "+d.Cluster, 400),
-			text:    strings.Join(lines, "\n"), link: deployment.ExecutionLink(in.ExecutionARN),
+			text:    plainLines(append([]string{d.Summary}, d.Pods.Blockers...)), link: deployment.ExecutionLink(in.ExecutionARN),
 		}
 	}
 	var thrown struct{ ErrorMessage string }
@@ -38,6 +43,13 @@ func compose(deployment config.Deployment, in input) message {
 		subject: display.Plain("drain "+strings.ToLower(in.Detail.Status)+": "+in.Detail.Name, 400),
 		text:    display.Plain(strings.TrimPrefix(in.Detail.Error+": "+cause, ": "), 2500), link: deployment.ExecutionLink(in.Detail.ExecutionARN),
 	}
+}
+
+func plainLines(lines []string) string {
+	for i := range lines {
+		lines[i] = display.Plain(lines[i], 1000)
+	}
+	return strings.Join(lines, "\n")
 }
 
 // emailSubject keeps to what SNS accepts: under 100 characters of ASCII.

@@ -29,7 +29,7 @@ type answer struct {
 func (r *resolver) search(ctx context.Context, clusters []string) []answer {
 	name := cmp.Or(r.Doc.Node.Name, r.Doc.Request.Node)
 	machine := kube.Machine{
-		ID: r.instance.ID, Zone: r.instance.Zone, Type: r.instance.Type,
+		ID: r.instance.ID, Zone: r.instance.Zone, Type: r.instance.Type, Hostnames: kube.HostnamesOf(r.instance.ID, r.instance.Addresses),
 		Addresses: func() ([]string, error) { return r.instance.Addresses, nil },
 	}
 	answers := make([]answer, len(clusters))

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/kube"
@@ -28,26 +27,9 @@ func main() {
 }
 
 func restoreAll(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters) (any, error) {
-	names, err := clusters.Names(ctx)
-	failures := make([]error, len(names))
-	var visits sync.WaitGroup
-	for i, name := range names {
-		visits.Go(func() {
-			err := clusters.Use(ctx, name, func(client *kube.Client) error {
-				return cmp.Or(visit(ctx, env, client, name), reattachPods(ctx, env, client, name))
-			})
-			if clusters.Silent(name, err) {
-				if hooked, unread := clusters.Hooked(ctx, name); !hooked {
-					err = unread
-				}
-			}
-			if !clusters.NotLetIn(name, err) {
-				failures[i] = err
-			}
-		})
-	}
-	visits.Wait()
-	return nil, errors.Join(err, errors.Join(failures...))
+	return nil, clusters.Each(ctx, func(name string, client *kube.Client) error {
+		return cmp.Or(visit(ctx, env, client, name), reattachPods(ctx, env, client, name))
+	})
 }
 
 func visit(ctx context.Context, env *lambdaenv.Env, client *kube.Client, cluster string) error {

@@ -111,6 +111,10 @@ func uninstall(ctx context.Context, env *lambdaenv.Env) error {
 	for _, group := range groups {
 		err = errors.Join(err, leave(ctx, env, plan, group))
 	}
+	// The cluster may be gone already, and that must not keep the stack from going.
+	if failed := env.AWS.WithAttempts(2).Invoke(ctx, config.FunctionName(env.Deployment.Name, "refresh"), map[string]bool{"uninstall": true}, new(json.RawMessage)); failed != nil {
+		env.Log.Warn("cannot take the marks of instance refreshes off", "error", failed)
+	}
 	// A state machine is not deleted while one of its executions sleeps.
 	for _, execution := range running {
 		err = errors.Join(err, env.AWS.Stop(ctx, execution.ARN, "The stack is being deleted."))

@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	sfntypes "github.com/aws/aws-sdk-go-v2/service/sfn/types"
 
@@ -115,7 +116,7 @@ func TestADestroyReleasesFromTheUsersHookOnlyWhatWasOursToRelease(t *testing.T) 
 		w.GroupIs(steptest.Cluster, "Terminating:Wait")
 		w.HooksAre("theirs")
 		w.InstanceIs("running", time.Hour, "node-drainer/events.termination", string(c.tag))
-		w.AWS.Answer(&sfn.ListExecutionsOutput{}, &autoscaling.CompleteLifecycleActionOutput{})
+		w.AWS.Answer(&sfn.ListExecutionsOutput{}, &autoscaling.CompleteLifecycleActionOutput{}, &lambda.InvokeOutput{Payload: []byte("null")})
 		_, err := handle(t.Context(), w.Env, hooksEvent(w, cfn.RequestDelete, w.Env.Deployment.Settings))
 		if got := len(steptest.Calls[autoscaling.CompleteLifecycleActionInput](w)); err != nil || got != c.released {
 			t.Errorf("%+v: it released %d, with the error %v", c, got, err)
@@ -132,6 +133,8 @@ func TestADestroyWaitsForDrainsButNotForMaintenance(t *testing.T) {
 			running := sfntypes.ExecutionListItem{ExecutionArn: new(steptest.ExecutionARN), Name: new(w.Request(kind).ExecutionName())}
 			w.AWS.Answer(&sfn.ListExecutionsOutput{Executions: []sfntypes.ExecutionListItem{running}},
 				&autoscaling.DeleteLifecycleHookOutput{}, &sfn.StopExecutionOutput{})
+			// A cluster that has been deleted already must not keep the stack from going.
+			w.AWS.Answer(&lambda.InvokeOutput{FunctionError: new("Unhandled"), Payload: []byte(`{"errorType": "ClusterUnreachable"}`)})
 			start := w.Clock.Now()
 			if _, err := handle(t.Context(), w.Env, hooksEvent(w, cfn.RequestDelete, w.Env.Deployment.Settings)); err != nil {
 				t.Fatal(err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -43,23 +42,35 @@ func (a *Account) GroupWithStates(ctx context.Context, name string) (Group, erro
 }
 
 func (a *Account) group(ctx context.Context, name string, withInstances bool) (Group, error) {
-	if name == "" {
-		return Group{}, nil
-	}
-	groups, err := a.groups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}, IncludeInstances: &withInstances})
-	if len(groups) == 0 {
+	from, err := a.describeGroup(ctx, name, withInstances)
+	if from.AutoScalingGroupName == nil {
 		return Group{}, err
 	}
-	return groups[0], nil
+	return groupOf(from), nil
+}
+
+// describeGroup returns the zero value for a group that does not exist.
+func (a *Account) describeGroup(ctx context.Context, name string, withInstances bool) (types.AutoScalingGroup, error) {
+	if name == "" {
+		return types.AutoScalingGroup{}, nil
+	}
+	output, err := autoscaling.NewFromConfig(a.config).DescribeAutoScalingGroups(ctx,
+		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}, IncludeInstances: &withInstances})
+	if err != nil || len(output.AutoScalingGroups) == 0 {
+		return types.AutoScalingGroup{}, err
+	}
+	return output.AutoScalingGroups[0], nil
 }
 
 // Groups reads every group in the region. Tag filters take no wildcards, so callers select.
-func (a *Account) Groups(ctx context.Context) ([]Group, error) {
-	return a.groups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{MaxRecords: new(int32(100))})
-}
+func (a *Account) Groups(ctx context.Context) ([]Group, error) { return a.groups(ctx, true) }
 
-func (a *Account) groups(ctx context.Context, input *autoscaling.DescribeAutoScalingGroupsInput) ([]Group, error) {
+// BareGroups is Groups without their instances.
+func (a *Account) BareGroups(ctx context.Context) ([]Group, error) { return a.groups(ctx, false) }
+
+func (a *Account) groups(ctx context.Context, withInstances bool) ([]Group, error) {
 	var groups []Group
+	input := &autoscaling.DescribeAutoScalingGroupsInput{MaxRecords: new(int32(100)), IncludeInstances: &withInstances}
 	for pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(autoscaling.NewFromConfig(a.config), input); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
@@ -72,11 +83,19 @@ func (a *Account) groups(ctx context.Context, input *autoscaling.DescribeAutoSca
 	return groups, nil
 }
 
+func tagsOf(from types.AutoScalingGroup) map[string]string {
+	tags := map[string]string{}
+	for _, tag := range from.Tags {
+		tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return tags
+}
+
 func groupOf(from types.AutoScalingGroup) Group {
 	group := Group{
 		Name: aws.ToString(from.AutoScalingGroupName), WarmPool: from.WarmPoolConfiguration != nil,
 		ELBHealthChecks: strings.Contains(aws.ToString(from.HealthCheckType), "ELB"),
-		Tags:            map[string]string{}, States: map[string]string{},
+		Tags:            tagsOf(from), States: map[string]string{},
 	}
 	onDemandOnly := false
 	if mixed := from.MixedInstancesPolicy; mixed != nil && mixed.InstancesDistribution != nil {
@@ -84,9 +103,6 @@ func groupOf(from types.AutoScalingGroup) Group {
 	}
 	group.LacksRebalancing = !onDemandOnly && !aws.ToBool(from.CapacityRebalance)
 	group.LaunchesFirst = from.InstanceMaintenancePolicy != nil && aws.ToInt32(from.InstanceMaintenancePolicy.MinHealthyPercentage) == 100
-	for _, tag := range from.Tags {
-		group.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-	}
 	for _, name := range from.LoadBalancerNames {
 		group.Balancers = append(group.Balancers, balancing.ClassicID(name))
 	}
@@ -140,26 +156,4 @@ func (a *Account) Memberships(ctx context.Context, ids ...string) (map[string]Me
 		}
 	}
 	return members, nil
-}
-
-// MovingSince returns when the group began its latest activity on each of the instances. An
-// instance that its recent activities do not name is left out.
-func (a *Account) MovingSince(ctx context.Context, group string, ids []string) (map[string]time.Time, error) {
-	const mostPages = 10
-	since := map[string]time.Time{}
-	pages := autoscaling.NewDescribeScalingActivitiesPaginator(autoscaling.NewFromConfig(a.config), &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &group})
-	for read := 0; read < mostPages && len(since) < len(ids) && pages.HasMorePages(); read++ {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for _, activity := range page.Activities {
-			for _, id := range ids {
-				if since[id].IsZero() && activity.EndTime == nil && strings.Contains(aws.ToString(activity.Description), id) {
-					since[id] = aws.ToTime(activity.StartTime)
-				}
-			}
-		}
-	}
-	return since, nil
 }

@@ -104,3 +104,12 @@ func (d Deployment) ExecutionLink(executionARN string) string {
 	}
 	return "https://" + host + "/states/home?region=" + url.QueryEscape(d.Region) + "#/v2/executions/details/" + executionARN
 }
+
+// GroupLink returns the console page of an Auto Scaling group, or "" where no console is known.
+func (d Deployment) GroupLink(name string) string {
+	host, known := ConsoleHosts[d.Partition]
+	if !known {
+		return ""
+	}
+	return "https://" + host + "/ec2/home?region=" + url.QueryEscape(d.Region) + "#AutoScalingGroupDetails:id=" + url.QueryEscape(name)
+}

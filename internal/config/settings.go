@@ -16,6 +16,7 @@ type Settings struct {
 	Events           Events        `json:"events" doc:"What each trigger does."`
 	Hooks            Hooks         `json:"hooks" doc:"Which groups are held by a termination hook."`
 	Launch           Launch        `json:"launch" doc:"The launch hook."`
+	Refresh          Refresh       `json:"refresh,omitzero" doc:"Instance refreshes of the hooked groups, whoever starts them."`
 	Notify           Notify        `json:"notify" doc:"Notifications."`
 	Existing         Existing      `json:"existing,omitzero" doc:"What is in the account already, so that the stack uses it and does not fail to make it. Never list what the stack itself made: the next deploy would delete it."`
 	LogRetentionDays int           `json:"logRetentionDays" doc:"Days to keep logs; a value that CloudWatch Logs offers."`
@@ -92,6 +93,12 @@ type Launch struct {
 	Timeout Duration `json:"timeout" doc:"How long a new instance has to become a Ready Node."`
 }
 
+// Refresh tunes the help that an instance refresh gets.
+type Refresh struct {
+	MarkNodes bool      `json:"markNodes" doc:"While a refresh runs, steer pods away from the Nodes that it will replace, and keep its new Nodes from the cluster-autoscaler's scale-down."`
+	OnFailure OnFailure `json:"onFailure" doc:"What becomes of a refresh when a drain fails or a new instance never becomes a Ready Node. One that drainctl roll started is always cancelled."`
+}
+
 // Notify tunes notifications.
 type Notify struct {
 	WebhookSecret string   `json:"webhookSecret,omitempty" doc:"Name or ARN of a Secrets Manager secret that holds a Slack-compatible webhook URL."`
@@ -128,6 +135,7 @@ func Defaults() Settings {
 		},
 		Hooks:            Hooks{HeartbeatTimeout: Duration(30 * time.Minute)},
 		Launch:           Launch{Timeout: Duration(15 * time.Minute)},
+		Refresh:          Refresh{MarkNodes: true, OnFailure: Continue},
 		Notify:           Notify{BlockedAfter: Duration(5 * time.Minute)},
 		LogRetentionDays: 30,
 	}

@@ -65,6 +65,7 @@ func (s *Settings) check() mistakes {
 	v.durations(s)
 
 	v.choice("drain.onTimeout", s.Drain.OnTimeout)
+	v.choice("refresh.onFailure", s.Refresh.OnFailure)
 	actions := s.Events.Actions()
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		v.choice("events."+name, actions[name])

@@ -38,6 +38,18 @@ const (
 // Choices lists the values that a user may write.
 func (OnTimeout) Choices() []string { return []string{string(Fail), string(Force), string(Abandon)} }
 
+// OnFailure is what becomes of an instance refresh that goes wrong.
+type OnFailure string
+
+// The answers to such a failure.
+const (
+	Continue OnFailure = "continue"
+	Cancel   OnFailure = "cancel"
+)
+
+// Choices lists the values that a user may write.
+func (OnFailure) Choices() []string { return []string{string(Continue), string(Cancel)} }
+
 // Action is what a trigger does to its node.
 type Action string
 

@@ -22,6 +22,8 @@ const (
 type Report struct {
 	Version  string          `json:"version"`
 	Settings config.Settings `json:"settings"`
+	// GuardsRolls is false in the answer of a release that would not stop a bad roll.
+	GuardsRolls bool `json:"guardsRolls,omitempty"`
 	// LetIn lists the clusters that accepted our identity.
 	LetIn  []string `json:"letIn,omitempty"`
 	Checks []Check  `json:"checks,omitempty"`

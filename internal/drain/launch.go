@@ -1,6 +1,8 @@
 package drain
 
 import (
+	"time"
+
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
@@ -21,4 +23,25 @@ type LaunchDocument struct {
 	Request trigger.Request `json:"request"`
 	Node    string          `json:"node,omitempty"`
 	Caught  *Caught         `json:"error,omitempty"`
+
+	// Expected is set while looks by host name will do, which cost far less than a search.
+	Expected Expected `json:"expected,omitzero"`
+	Roll     Roll     `json:"roll,omitzero"`
+}
+
+// Expected says where a new instance's Node should turn up.
+type Expected struct {
+	Cluster   string    `json:"cluster"`
+	Hostnames []string  `json:"hostnames"`
+	Until     time.Time `json:"until"`
+}
+
+// Roll is a launch's part in an instance refresh that the stack guards.
+type Roll struct {
+	Checked   bool   `json:"checked"`
+	RefreshID string `json:"refreshId,omitempty"`
+	// Behind lists the instances that were draining at the launch, and still are.
+	Behind      []string  `json:"behind,omitempty"`
+	HeldAt      time.Time `json:"heldAt,omitzero"`
+	HeartbeatAt time.Time `json:"heartbeatAt,omitzero"`
 }

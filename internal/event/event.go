@@ -30,6 +30,14 @@ const (
 	TypeHealth                   = "AWS Health Event"
 )
 
+// RefreshTypes are the detail types that tell of a change in what an instance refresh replaces.
+var RefreshTypes = []string{
+	refreshType + "Started", refreshType + "Succeeded", refreshType + "Failed", refreshType + "Cancelled",
+	refreshType + "Rollback Started", refreshType + "Rollback Succeeded", refreshType + "Rollback Failed",
+}
+
+const refreshType = "EC2 Auto Scaling Instance Refresh "
+
 // DownStates are the instance states that start a drain, in the order in which a machine can pass them.
 var DownStates = []string{"stopping", "stopped", "shutting-down", "terminated"}
 

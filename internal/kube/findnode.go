@@ -21,6 +21,8 @@ const taintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
 // Machine is an instance whose Node is looked for.
 type Machine struct {
 	ID, Zone, Type string
+	// Hostnames are those that its Node is likely to have. See HostnamesOf.
+	Hostnames []string
 	// Addresses returns the private IP addresses and DNS names that the instance has now: once it has
 	// lost them, they may be another's. It is called only for Nodes without a providerID, and may be nil.
 	Addresses func() ([]string, error)
@@ -34,6 +36,8 @@ type Search struct {
 	ByAddress bool
 	// unplaced names a working Node that gives no hint of its machine, and so may be this one's.
 	unplaced string
+	// usualNames and oddNames count the Nodes that were seen, by whether FindByHostname could find them.
+	usualNames, oddNames int
 }
 
 // Doubt returns an error if no Node was found, and yet that does not show that the machine has none.
@@ -72,7 +76,7 @@ func (c *Client) FindNode(ctx context.Context, instanceID, zone, instanceType st
 }
 
 // Locate looks for a machine's Node, first under the name that it may be known by. No selector
-// reaches providerID, so it then reads the Nodes of the same zone and type before it reads all.
+// reaches providerID, so it then tries the host names, the Nodes of the same zone and type, and all.
 func (c *Client) Locate(ctx context.Context, name string, m Machine) (Search, error) {
 	if m.Addresses != nil {
 		m.Addresses = sync.OnceValues(m.Addresses)
@@ -86,6 +90,9 @@ func (c *Client) Locate(ctx context.Context, name string, m Machine) (Search, er
 		if err != nil || search.Node != nil && search.Node.Ready {
 			return search, err
 		}
+	}
+	if node, err := c.FindByHostname(ctx, m.ID, m.Hostnames); err != nil || node != nil && node.Ready {
+		return Search{Node: node}, err
 	}
 	selectors := []string{""}
 	if m.Zone != "" && m.Type != "" {
@@ -110,7 +117,13 @@ func (c *Client) Locate(ctx context.Context, name string, m Machine) (Search, er
 
 // consider takes the Node if it is the machine's, and a better match than the one so far.
 func (s *Search) consider(node *Node, m Machine) error {
-	match := Search{Node: node, unplaced: s.unplaced}
+	if node.hasUsualHostname() {
+		s.usualNames++
+	} else if node.InstanceID != "" || node.NoProviderID {
+		s.oddNames++
+	}
+	match := *s
+	match.Node, match.ByAddress = node, false
 	if id := node.NamedInstance(); id != "" || !node.NoProviderID {
 		if id == "" || id != m.ID {
 			return nil
@@ -123,8 +136,8 @@ func (s *Search) consider(node *Node, m Machine) error {
 		if err != nil {
 			return err
 		}
-		if match.ByAddress = node.isAt(addresses); !match.ByAddress {
-			if len(addresses) > 0 && node.isUnplaced() {
+		if match.ByAddress = node.IsAt(addresses); !match.ByAddress {
+			if len(addresses) > 0 && node.Unplaced() {
 				s.unplaced = node.Name
 			}
 			return nil
@@ -149,8 +162,8 @@ func (n *Node) IPs() []string {
 	return slices.DeleteFunc(slices.Clone(n.Addresses), func(address string) bool { return net.ParseIP(address) == nil })
 }
 
-// isAt goes by names only for a Node that reports no IP address: a host name can be anything.
-func (n *Node) isAt(addresses []string) bool {
+// IsAt reports whether the Node has one of the addresses. It goes by names only for a Node that reports no IP address: a host name can be anything.
+func (n *Node) IsAt(addresses []string) bool {
 	own := n.IPs()
 	if len(own) == 0 {
 		own = append([]string{n.Name}, n.Addresses...)
@@ -161,7 +174,7 @@ func (n *Node) isAt(addresses []string) bool {
 	})
 }
 
-// isUnplaced reports whether the Node can run pods, and says nothing of where.
-func (n *Node) isUnplaced() bool {
-	return n.Ready && len(n.IPs()) == 0 && !strings.HasPrefix(n.Name, "ip-") && !n.hasTaint(taintUninitialized)
+// Unplaced reports whether the Node can run pods, and says nothing of where.
+func (n *Node) Unplaced() bool {
+	return n.NoProviderID && n.NamedInstance() == "" && n.Ready && len(n.IPs()) == 0 && !strings.HasPrefix(n.Name, "ip-") && !n.hasTaint(taintUninitialized)
 }

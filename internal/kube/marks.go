@@ -138,6 +138,8 @@ func newNodePatch() *nodePatch {
 	return &nodePatch{map[string]any{}, map[string]any{}, map[string]any{}}
 }
 
+func (p *nodePatch) empty() bool { return len(p.labels)+len(p.annotations)+len(p.spec) == 0 }
+
 func (m Marking) patchFor(node *Node) *nodePatch {
 	record, patch := node.Marks, newNodePatch()
 	record.Version = max(record.Version, marks.Version)
@@ -179,7 +181,7 @@ func (m Marking) patchFor(node *Node) *nodePatch {
 	if text := encode(record); text != node.annotations[marks.AnnotationMarks] {
 		patch.annotations[marks.AnnotationMarks] = text
 	}
-	if len(patch.labels)+len(patch.annotations)+len(patch.spec) == 0 {
+	if patch.empty() {
 		return nil
 	}
 	return patch

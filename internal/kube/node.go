@@ -41,6 +41,7 @@ type Node struct {
 	Addresses    []string
 	Allocatable  corev1.ResourceList
 
+	createdAt   time.Time
 	version     string
 	annotations map[string]string
 	taints      []corev1.Taint
@@ -52,7 +53,7 @@ func nodeOf(node *corev1.Node) *Node {
 		BootID: node.Status.NodeInfo.BootID, Unschedulable: node.Spec.Unschedulable, Labels: node.Labels,
 		version: node.ResourceVersion, annotations: node.Annotations, taints: node.Spec.Taints, Allocatable: node.Status.Allocatable,
 	}
-	n.NoProviderID = node.Spec.ProviderID == ""
+	n.NoProviderID, n.createdAt = node.Spec.ProviderID == "", node.CreationTimestamp.Time
 	for _, address := range node.Status.Addresses {
 		n.Addresses = append(n.Addresses, address.Address)
 	}
@@ -88,6 +89,9 @@ func (n *Node) readConditions(node *corev1.Node) {
 		}
 	}
 }
+
+// UnreadySince is for a Node that is not Ready. One whose kubelet has never reported counts from its creation.
+func (n *Node) UnreadySince() time.Time { return timing.Latest(n.BrokenSince, n.createdAt) }
 
 // Excluded reports whether the Node has the label that keeps it out of load balancers, with a value
 // that every controller takes for a yes.

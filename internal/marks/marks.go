@@ -22,6 +22,8 @@ const (
 	AnnotationLoose = "node-drainer/detached-by"
 	// TagDrained holds the time at which a drain finished, so that the state changes after it start nothing.
 	TagDrained = "node-drainer/drained"
+	// TagRoll is on a group whose instance refresh drainctl has started. See refresh.Roll.
+	TagRoll = "node-drainer/roll"
 )
 
 // Version is the format of the marks annotation. Like the document, it only grows.

@@ -4,6 +4,7 @@ package signin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -92,6 +93,28 @@ func (c *Clusters) Use(ctx context.Context, name string, work func(*kube.Client)
 		c.Forget(name)
 	}
 	return err
+}
+
+// Each runs work on every cluster at once, and joins the errors of those that want our service.
+func (c *Clusters) Each(ctx context.Context, work func(name string, client *kube.Client) error) error {
+	names, err := c.Names(ctx)
+	failures := make([]error, len(names))
+	var visits sync.WaitGroup
+	for i, name := range names {
+		visits.Go(func() {
+			err := c.Use(ctx, name, func(client *kube.Client) error { return work(name, client) })
+			if c.Silent(name, err) {
+				if hooked, unread := c.Hooked(ctx, name); !hooked {
+					err = unread
+				}
+			}
+			if !c.NotLetIn(name, err) {
+				failures[i] = err
+			}
+		})
+	}
+	visits.Wait()
+	return errors.Join(err, errors.Join(failures...))
 }
 
 // Forget makes the next Open start afresh.

@@ -96,11 +96,11 @@ func (w *Witness) change(service string, edit func(*route)) {
 
 func (r *route) down() bool { return len(r.outages) > 0 && r.outages[len(r.outages)-1].To.IsZero() }
 
-func (w *Witness) serves(r *route, running map[string]string) bool {
+func (w *Witness) serves(r *route, running machinesUp) bool {
 	var withPod []string
-	for id, node := range running {
-		for _, nodes := range r.endpoints {
-			if slices.Contains(nodes, node) {
+	for _, nodes := range r.endpoints {
+		for _, node := range nodes {
+			if id, runs := running.instanceOf[node]; runs {
 				withPod = append(withPod, id)
 			}
 		}
@@ -111,18 +111,23 @@ func (w *Witness) serves(r *route, running map[string]string) bool {
 	}
 	local := r.service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 	return slices.ContainsFunc(w.sandbox.Account.HealthyTargets(balancer), func(id string) bool {
-		return running[id] != "" && (!local || slices.Contains(withPod, id))
+		return running.has[id] && (!local || slices.Contains(withPod, id))
 	})
 }
 
-// runningInstances returns their Nodes' names, by instance.
-func (s *Sandbox) runningInstances() map[string]string {
+// machinesUp holds the instances that run, by ID and by their Nodes' names.
+type machinesUp struct {
+	has        map[string]bool
+	instanceOf map[string]string
+}
+
+func (s *Sandbox) runningInstances() machinesUp {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	running := map[string]string{}
+	running := machinesUp{make(map[string]bool, len(s.machines)), make(map[string]string, len(s.machines))}
 	for id, m := range s.machines {
 		if !m.down {
-			running[id] = m.Name
+			running.has[id], running.instanceOf[m.Name] = true, id
 		}
 	}
 	return running

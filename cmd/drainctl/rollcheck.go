@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/cmd/drainctl/roll"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/doctor"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
+	"github.com/nodedrainer/node-drainer/internal/refresh"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
+)
+
+// rollCheck is what a roll would do, and what stands in its way.
+type rollCheck struct {
+	Group string `json:"group"`
+	// Old names the instances to replace, of the group's Size.
+	Old          []string        `json:"old"`
+	Size         int             `json:"size"`
+	Canaries     int             `json:"canaries"`
+	AtATime      int             `json:"atATime"`
+	SurgePercent int             `json:"surgePercent"`
+	CanaryWait   config.Duration `json:"canaryWait"`
+	Warmup       config.Duration `json:"warmup"`
+	SkipMatching bool            `json:"skipMatching"`
+
+	// Refusals keep the roll from starting, even with --yes.
+	Refusals []doctor.Check `json:"refusals"`
+	Warnings []doctor.Check `json:"warnings"`
+	// Stalling names the instances at which the refresh would fail.
+	Stalling []string   `json:"stalling"`
+	Plans    []nodePlan `json:"plans"`
+}
+
+func (r rollCheck) blocked() bool {
+	return len(r.Stalling) > 0 || slices.ContainsFunc(r.Plans, nodePlan.blocked)
+}
+
+// oldIn returns the instances that a refresh would replace, or has yet to.
+func (s *stack) oldIn(ctx context.Context, fleet refresh.Fleet, r refresh.Refresh) ([]string, error) {
+	if r.StartedAt.IsZero() {
+		r.StartedAt = time.Now().Add(24 * time.Hour) // After every launch, even by a clock that is wrong.
+	}
+	roles, err := s.aws.Roles(ctx, fleet, r)
+	return fleet.IDs(func(m refresh.Machine) bool { return roles[m.ID] == refresh.Old }), err
+}
+
+func (c *cli) checkRoll(ctx context.Context, s *stack, fleet refresh.Fleet, o rollOptions) (check rollCheck, err error) {
+	report, err := s.askDoctor(ctx, doctor.Everything)
+	if err != nil {
+		return check, err
+	}
+	s.Settings = report.Settings
+	check = rollCheck{
+		Group: fleet.Name, Size: len(fleet.Machines), SkipMatching: o.skipMatching,
+		AtATime: o.surge.AtATime(fleet.Desired), SurgePercent: o.surge.PercentOf(fleet.Desired),
+	}
+	// With the launch hook, an instance that is in service is a Ready Node, and needs no more time.
+	if !s.Launch.Enabled {
+		check.CanaryWait, check.Warmup = config.Duration(unhookedCanaryWait), config.Duration(fleet.Warmup)
+	}
+	if o.canaryWait.given != nil {
+		check.CanaryWait = *o.canaryWait.given
+	}
+	if check.Old, err = s.oldIn(ctx, fleet, refresh.Refresh{SkipMatching: o.skipMatching}); err != nil {
+		return check, err
+	}
+	check.Canaries = roll.Canaries(len(check.Old))
+	check.Stalling = fleet.IDs(func(m refresh.Machine) bool { return m.Stalls() && slices.Contains(check.Old, m.ID) })
+	cluster := check.judgeStack(report, fleet)
+	if len(check.Refusals) > 0 || len(check.Old) == 0 {
+		return check, nil
+	}
+	check.Plans, err = c.planRoll(ctx, s, cluster, check.Old)
+	return check, err
+}
+
+// judgeStack takes from doctor's checks those that concern the group, and returns the group's cluster.
+func (r *rollCheck) judgeStack(report doctor.Report, fleet refresh.Fleet) string {
+	settings, subject := report.Settings, "group "+fleet.Name
+	refuse := func(applies bool, finding, fix string) {
+		if applies {
+			r.Refusals = append(r.Refusals, doctor.Check{Subject: subject, Finding: finding, Fix: fix})
+		}
+	}
+	cluster, selected := ownership.SelectsGroup(settings, fleet.Name, fleet.Tags)
+	action, _ := trigger.Request{Trigger: trigger.Termination}.Action(settings.Events, nil, fleet.Tags)
+	checked := slices.ContainsFunc(report.Checks, func(check doctor.Check) bool { return check.Subject == subject })
+	refuse(fleet.Tags["eks:nodegroup-name"] != "", "it belongs to an EKS managed node group, which EKS rolls itself", "run `aws eks update-nodegroup-version`")
+	refuse(!report.GuardsRolls, "the stack is of release "+report.Version+", which would not stop a bad roll", "deploy the release of this drainctl")
+	refuse(!selected || !checked, "the stack does not hold its instances, so nothing would drain them", "check --stack, the group's cluster tag and the settings under hooks")
+	refuse(action == config.ActionIgnore || action == config.ActionCordon, "its action for termination is "+string(action)+", so its pods would not be moved", "set that to drain")
+	for _, check := range report.Checks {
+		another := strings.HasPrefix(check.Subject, "group ") && check.Subject != subject ||
+			strings.HasPrefix(check.Subject, "cluster ") && cluster != "" && check.Subject != "cluster "+cluster
+		// Advice on the group is about other replacements than a roll's.
+		if !another && check.Fix != "" {
+			r.Refusals = append(r.Refusals, check)
+		} else if !another && check.Advice != "" && check.Subject != subject {
+			r.Warnings = append(r.Warnings, check)
+		}
+	}
+	for _, id := range fleet.IDs(func(m refresh.Machine) bool { return refresh.Draining(m.State) }) {
+		r.Warnings = append(r.Warnings, doctor.Check{
+			Subject: subject, Finding: "is terminating " + id + " already, and the roll waits for that drain", Advice: "see `drainctl show " + id + "`",
+		})
+	}
+	if !settings.Launch.Enabled {
+		r.Warnings = append(r.Warnings, doctor.Check{
+			Subject: subject, Finding: "has no launch hook, so the refresh goes by its warm-up, and not by Ready Nodes or finished drains",
+			Advice: "set launch.enabled, so that a bad roll stops at its first batch",
+		})
+	}
+	return cluster
+}
+
+// planRoll prefers the context that is named after the group's cluster to the current one.
+func (c *cli) planRoll(ctx context.Context, s *stack, clusterName string, old []string) (plans []nodePlan, err error) {
+	c.cluster = clusterName
+	k, err := c.openCluster()
+	if err != nil {
+		c.cluster = ""
+		k, err = c.openCluster()
+	}
+	if err != nil {
+		return nil, err
+	}
+	survey, err := k.survey(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range survey.Nodes {
+		if slices.Contains(old, node.NamedInstance()) {
+			plans = append(plans, planOf(node, survey, s.Settings))
+		}
+	}
+	// A group whose instances have all failed to join is one that needs rolling, but so it looks from the wrong cluster.
+	if len(plans) == 0 && c.kubeContext == "" {
+		return nil, fmt.Errorf("context %s has no Node of these instances: name their cluster's context with --context", k.context)
+	}
+	return plans, nil
+}
+
+func (p *printer) rollCheck(check rollCheck) {
+	var pods, blocked, outages int
+	for _, plan := range check.Plans {
+		if plan.Forecast != nil {
+			pods, blocked, outages = pods+len(plan.Goes)+len(plan.Blocked), blocked+len(plan.Blocked), outages+len(plan.Outages())
+		}
+	}
+	p.line("group %s: %d of %s to replace", check.Group, len(check.Old), display.Count(check.Size, "instance"))
+	if len(check.Old) > 0 && len(check.Refusals) == 0 {
+		rest := ""
+		if check.CanaryWait > 0 {
+			rest = ", a rest of " + check.CanaryWait.String()
+		}
+		p.line("  %d first%s, and then %d at a time, each launched before an old one goes", check.Canaries, rest, check.AtATime)
+		p.line("  %s on %s: %d blocked, %s", display.Count(pods, "pod"), display.Count(len(check.Plans), "node"), blocked, display.Count(outages, "outage"))
+	}
+	p.section("Checks:", checkRows(slices.Concat(check.Refusals, check.Warnings)))
+	p.section("Protected from scale-in, or on standby. Unless you undo that, the refresh fails after an hour:", rowsOf(check.Stalling, oneCell))
+	p.harmByNode(check.Plans)
+	if len(check.Plans) > 0 {
+		p.unread(check.Plans[0].Unread)
+	}
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/refresh"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
+)
+
+// reasonStays is how long after a roll's end its tag still says why it was stopped, for drainctl to read.
+const reasonStays = 30 * time.Second
+
+func (g *watched) guarded(env *lambdaenv.Env) bool {
+	return !g.unread && g.refresh.Guarded(env.Deployment.Settings, g.Tags)
+}
+
+func (g *watched) stopForFailedDrain(ctx context.Context, env *lambdaenv.Env) error {
+	draining := g.fleet.IDs(func(m refresh.Machine) bool { return refresh.Draining(m.State) })
+	if !g.guarded(env) || len(draining) == 0 {
+		return nil
+	}
+	executions, err := env.AWS.Executions(ctx, env.Deployment.StateMachineARN, "", g.refresh.StartedAt)
+	if err != nil {
+		return err
+	}
+	// One that has been redriven is running or has succeeded, so only failures that still stand count.
+	for _, execution := range slices.DeleteFunc(executions, func(e cloud.Execution) bool { return !e.Failed() }) {
+		if id, kind, _ := trigger.ParseExecutionName(execution.Name); kind == trigger.Termination && slices.Contains(draining, id) {
+			return g.stop(ctx, env, refresh.FailedDrain(id))
+		}
+	}
+	return nil
+}
+
+// stop cancels the refresh, if there is a reason and that is ours to do. Only the run whose cancel
+// has taken effect notifies.
+func (g *watched) stop(ctx context.Context, env *lambdaenv.Env, stop refresh.Stop) error {
+	if stop.Why == "" || !g.guarded(env) {
+		return nil
+	}
+	// A cancel names no refresh, and since this one was read another may have taken its place.
+	if now, err := env.AWS.Refresh(ctx, g.Name, ""); err != nil || now.ID != g.refresh.ID || now.Status != refresh.InProgress {
+		return err
+	}
+	cancelled, err := env.AWS.CancelRefresh(ctx, g.Name)
+	if !cancelled {
+		return err
+	}
+	g.refresh.Status, g.roles = refresh.Cancelling, nil
+	env.Log.Warn("cancelled an instance refresh: "+stop.Why, "group", g.Name, "refresh", g.refresh.ID)
+	if roll := refresh.RollIn(g.Tags); roll.RefreshID == g.refresh.ID {
+		roll.StoppedFor = stop.Why
+		err = env.AWS.TagRoll(ctx, g.Name, roll)
+	}
+	notice := map[string]refresh.Notice{"refresh": {Group: g.Name, Stop: stop}}
+	return errors.Join(err, env.AWS.Invoke(ctx, config.FunctionName(env.Deployment.Name, "notify"), notice, new(json.RawMessage)))
+}
+
+// forgetRoll takes the tag of a roll that is over off its group.
+func (g *watched) forgetRoll(ctx context.Context, env *lambdaenv.Env, regardless bool) (err error) {
+	roll, tagged := refresh.RollIn(g.Tags), g.refresh
+	if roll.RefreshID == "" || g.unread {
+		return nil
+	}
+	if tagged.ID != roll.RefreshID && !regardless {
+		// Reads lag, so a refresh that Auto Scaling does not know may be one that has only just started.
+		if tagged, err = env.AWS.Refresh(ctx, g.Name, roll.RefreshID); err != nil || tagged.ID == "" {
+			return err
+		}
+	}
+	if !regardless && (tagged.Active() || roll.StoppedFor != "" && env.Now().Sub(tagged.EndedAt) < reasonStays) {
+		return nil
+	}
+	return env.AWS.UntagRoll(ctx, g.Name, roll)
+}

@@ -1,0 +1,77 @@
+package cloud
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+
+	"github.com/nodedrainer/node-drainer/internal/serving"
+)
+
+var instanceInText = regexp.MustCompile(`\bi-[0-9a-f]{8,17}\b`)
+
+// activity is something that a group does, or has done, to an instance.
+type activity struct {
+	instanceID string
+	startedAt  time.Time
+	ended      bool
+}
+
+// eachActivity visits those that are under way, and then the others from the newest on. After each
+// page it asks whether to read another.
+func (a *Account) eachActivity(ctx context.Context, group string, visit func(activity), wantsMore func() bool) error {
+	const mostPages = 10
+	pages := autoscaling.NewDescribeScalingActivitiesPaginator(autoscaling.NewFromConfig(a.config), &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &group})
+	for read := 0; read < mostPages && pages.HasMorePages() && (read == 0 || wantsMore()); read++ {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return err
+		}
+		for _, from := range page.Activities {
+			visit(activity{instanceInText.FindString(aws.ToString(from.Description)), aws.ToTime(from.StartTime), from.EndTime != nil})
+		}
+	}
+	return nil
+}
+
+// MovingSince returns when the group began its present activity on each of the instances. An
+// instance that its recent activities do not name is left out.
+func (a *Account) MovingSince(ctx context.Context, group string, ids []string) (map[string]time.Time, error) {
+	since := map[string]time.Time{}
+	err := a.eachActivity(ctx, group, func(found activity) {
+		if id := found.instanceID; !found.ended && since[id].IsZero() && slices.Contains(ids, id) {
+			since[id] = found.startedAt
+		}
+	}, func() bool { return len(since) < len(ids) })
+	return since, err
+}
+
+// DateMembers sets MovedAt on the members that are terminating, and on at least as many of the latest
+// launches, if those came after the given time. No earlier launch can be one of their replacements, so
+// the calls grow with a batch and not with the group.
+func (a *Account) DateMembers(ctx context.Context, name string, group serving.Group, since time.Time) error {
+	var terminating, launched int
+	for _, member := range group.Members {
+		if member.Terminating() {
+			terminating++
+		}
+	}
+	undated, recent := terminating, true
+	return a.eachActivity(ctx, name, func(found activity) {
+		recent = !found.ended || found.startedAt.After(since)
+		member, has := group.Members[found.instanceID]
+		if !has || !member.MovedAt.IsZero() {
+			return
+		}
+		if member.MovedAt = found.startedAt; member.Terminating() {
+			undated--
+		} else {
+			launched++
+		}
+		group.Members[found.instanceID] = member
+	}, func() bool { return recent && (undated > 0 || launched < terminating) })
+}

@@ -1,0 +1,48 @@
+package kube
+
+import (
+	"context"
+	"net"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// HostnamesOf returns the values that the host name label of an instance's Node usually has: its ID, or its
+// private DNS name with or without the domain.
+func HostnamesOf(instanceID string, addresses []string) []string {
+	names := []string{instanceID}
+	for _, address := range addresses {
+		if host, _, _ := strings.Cut(address, "."); net.ParseIP(address) == nil {
+			names = append(names, address, host)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return len(validation.IsValidLabelValue(name)) > 0 })
+}
+
+// FindByHostname returns the instance's Node if it has one of the host names, or else nil. The answer is
+// small however large the cluster is.
+func (c *Client) FindByHostname(ctx context.Context, instanceID string, hostnames []string) (found *Node, err error) {
+	if len(hostnames) == 0 {
+		return nil, nil
+	}
+	err = c.EachNode(ctx, corev1.LabelHostname+" in ("+strings.Join(hostnames, ",")+")", func(node *Node) bool {
+		if node.NamedInstance() == instanceID {
+			found = node
+		}
+		return found == nil || !found.Ready
+	})
+	return found, err
+}
+
+func (n *Node) hasUsualHostname() bool {
+	name := n.Labels[corev1.LabelHostname]
+	_, domain, _ := strings.Cut(name, ".")
+	byEC2 := domain == "" || domain == "ec2.internal" || strings.HasSuffix(domain, ".compute.internal")
+	return n.InstanceID != "" && byEC2 && (strings.HasPrefix(name, "ip-") || strings.HasPrefix(name, n.InstanceID))
+}
+
+// UsualHostnames reports whether the search saw Nodes, and only such as FindByHostname can find.
+func (s Search) UsualHostnames() bool { return s.usualNames > 0 && s.oddNames == 0 }

@@ -1,0 +1,109 @@
+package refresh_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	. "github.com/nodedrainer/node-drainer/internal/fixture"
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/internal/refresh"
+)
+
+func launchedAt(seconds int) refresh.Machine {
+	return refresh.Machine{
+		ID: InstanceID, State: "InService", Type: "m5.large", Running: true, LaunchedAt: After(seconds),
+		Template: refresh.Template{ID: "lt-1", Name: "workers", Version: "7"},
+	}
+}
+
+func TestWhatARefreshDoesToAnInstance(t *testing.T) {
+	type r = refresh.Refresh
+	from := func(id, name, version string, types ...string) refresh.Configuration {
+		return refresh.Configuration{Templates: []refresh.Template{{ID: id, Name: name, Version: version}}, Types: types}
+	}
+	old, protected, standby := launchedAt(-60), launchedAt(-60), launchedAt(-60)
+	protected.Protected, standby.State = true, "Standby"
+	for name, c := range map[string]struct {
+		refresh r
+		machine refresh.Machine
+		target  refresh.Configuration
+		want    refresh.Role
+	}{
+		"older":                         {r{}, old, from("lt-1", "", "7"), refresh.Old},
+		"launched in the same second":   {r{}, launchedAt(0), from("lt-1", "", "7"), refresh.New},
+		"unknown to EC2 as yet":         {r{}, refresh.Machine{}, from("lt-1", "", "7"), refresh.New},
+		"matching":                      {r{SkipMatching: true}, old, from("lt-1", "", "7"), ""},
+		"matching by name":              {r{SkipMatching: true}, old, from("", "workers", "7", "m5.large"), ""},
+		"another version":               {r{SkipMatching: true}, old, from("lt-1", "", "8"), refresh.Old},
+		"another template of that name": {r{SkipMatching: true}, old, from("lt-2", "workers", "7"), refresh.Old},
+		"a type that was dropped":       {r{SkipMatching: true}, old, from("lt-1", "", "7", "m7g.large"), refresh.Old},
+		"protected, and waited for":     {r{}, protected, from("", "", ""), refresh.Old},
+		"protected, and ignored":        {r{IgnoresProtected: true}, protected, from("", "", ""), ""},
+		"on standby, and ignored":       {r{IgnoresStandby: true}, standby, from("", "", ""), ""},
+		"gets a new root volume":        {r{InPlace: true}, old, from("", "", ""), ""},
+		"spared by a rollback":          {r{RolledBackAt: After(600)}, old, from("", "", ""), ""},
+		"undone by a rollback":          {r{RolledBackAt: After(600), SkipMatching: true}, launchedAt(60), from("lt-1", "", "7"), refresh.Old},
+		"launched by a rollback":        {r{RolledBackAt: After(600)}, launchedAt(660), from("", "", ""), refresh.New},
+	} {
+		c.refresh.StartedAt = Start.Add(400 * time.Millisecond)
+		if got := c.refresh.RoleOf(c.machine, c.target); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestWhenANewInstanceStopsARoll(t *testing.T) {
+	hook, noHook := config.Launch{Enabled: true, Timeout: config.Duration(15 * time.Minute)}, config.Defaults().Launch
+	young, held, leaving, dead := launchedAt(0), launchedAt(0), launchedAt(0), launchedAt(0)
+	held.State, leaving.State, dead.Running = "Pending:Wait", "Terminating:Wait", false
+	another := refresh.Joined{"i-other": {}}
+	for name, c := range map[string]struct {
+		machine refresh.Machine
+		joined  refresh.Joined
+		launch  config.Launch
+		now     int
+		want    string
+	}{
+		"it has time":                      {held, nil, hook, 899, ""},
+		"it never joined":                  {held, nil, hook, 900, "after 15m"},
+		"it joined late, and is not Ready": {held, refresh.Joined{InstanceID: After(800)}, hook, 900, "after 15m"},
+		"it is Ready":                      {young, refresh.Joined{InstanceID: {}}, hook, 9000, ""},
+		"it is restarting":                 {young, refresh.Joined{InstanceID: After(8990)}, hook, 9000, ""},
+		"it is an old one":                 {launchedAt(-60), nil, hook, 9000, ""},
+		"it is being scaled in":            {leaving, nil, hook, 9000, ""},
+		"it was reclaimed":                 {dead, nil, hook, 9000, ""},
+		"a canary with no hook has time":   {young, nil, noHook, 419, ""},
+		"its wait is about to end":         {young, nil, noHook, 420, "after 7m"},
+		"a later one has the full timeout": {young, another, noHook, 899, ""},
+	} {
+		r := refresh.Refresh{StartedAt: Start, Warmup: 5 * time.Minute, CheckpointDelay: 3 * time.Minute}
+		got := r.NeverReady(refresh.Fleet{Machines: []refresh.Machine{c.machine}}, c.joined, c.launch, After(c.now)).Why
+		if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestOnlyOurOwnRollIsGuardedByDefault(t *testing.T) {
+	cancels := config.Defaults()
+	cancels.Refresh.OnFailure = config.Cancel
+	for _, c := range []struct {
+		status, tag string
+		settings    config.Settings
+		want        bool
+	}{
+		{"InProgress", "this", config.Defaults(), true},
+		{"InProgress", "this with a reason", config.Defaults(), true},
+		{"InProgress", "an-earlier-one", config.Defaults(), false},
+		{"InProgress", "", config.Defaults(), false},
+		{"InProgress", "", cancels, true},
+		{"RollbackInProgress", "this", cancels, false},
+		{"Cancelling", "this", cancels, false},
+	} {
+		if got := (refresh.Refresh{ID: "this", Status: c.status}).Guarded(c.settings, map[string]string{marks.TagRoll: c.tag}); got != c.want {
+			t.Errorf("%s with the tag %q and onFailure %s: got %t", c.status, c.tag, c.settings.Refresh.OnFailure, got)
+		}
+	}
+}

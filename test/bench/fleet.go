@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/test/sandbox"
+	"github.com/nodedrainer/node-drainer/test/sandbox/account"
+	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
+)
+
+// nodesPerMix is how many nodes share one of each workload in the mix.
+const nodesPerMix = 10
+
+var mix = []struct {
+	name, kind               string
+	replicas, maxUnavailable int
+}{
+	{"single-a", "Deployment", 1, 0}, {"single-b", "Deployment", 1, 0}, {"pair-a", "Deployment", 2, 0}, {"pair-b", "Deployment", 2, 0},
+	{"store", "StatefulSet", 2, 1}, {"wide", "Deployment", 12, 3},
+}
+
+const workloadManifest = `apiVersion: apps/v1
+kind: %[3]s
+metadata: {name: %[1]s, namespace: %[2]s}
+spec:
+  replicas: %[4]d
+  selector: {matchLabels: {app: %[1]s}}
+  template:
+    metadata: {labels: {app: %[1]s}}
+    spec: {containers: [{name: app, image: app, resources: {requests: {cpu: "4"}}}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: %[1]s, namespace: %[2]s}
+spec: {selector: {app: %[1]s}, ports: [{port: 80}]}
+`
+
+const budgetManifest = `---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: %[1]s, namespace: %[2]s}
+spec: {maxUnavailable: %[3]d, selector: {matchLabels: {app: %[1]s}}}
+`
+
+// fleet is a group whose nodes run the mix, wherever the scheduler puts it.
+type fleet struct {
+	*rig
+	witness  *sandbox.Witness
+	services []string
+	podCount int
+	// overdrawn reports, for each budget, whether more pods were down than it allows.
+	overdrawn []func() bool
+}
+
+func (r *rig) openFleet(ctx context.Context, nodes int) (*fleet, error) {
+	f := &fleet{rig: r}
+	err := each(ctx, setUpWorkers, make([]struct{}, nodes), func(ctx context.Context, _ struct{}) error {
+		instance, err := r.Account.AddInstance(account.InstanceSpec{Group: sandbox.GroupName})
+		if err == nil {
+			_, err = r.Join(ctx, instance, sandbox.NodeSpec{Name: instance.ID})
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var manifests [][]byte
+	needs := map[string]int{}
+	for i := range max(nodes/nodesPerMix, 1) {
+		for _, w := range mix {
+			name := fmt.Sprint(w.name, "-", i)
+			manifest := fmt.Appendf(nil, workloadManifest, name, namespace, w.kind, w.replicas)
+			if w.maxUnavailable > 0 {
+				manifest, needs[name] = fmt.Appendf(manifest, budgetManifest, name, namespace, w.maxUnavailable), w.replicas-w.maxUnavailable
+			}
+			manifests, f.services, f.podCount = append(manifests, manifest), append(f.services, name), f.podCount+w.replicas
+		}
+	}
+	if err := each(ctx, setUpWorkers, manifests, r.Cluster.Apply); err != nil {
+		return nil, err
+	}
+	if f.witness, err = r.Witness(ctx, namespace); err != nil {
+		return nil, err
+	}
+	err = f.awaitReady(ctx)
+	for name, least := range needs {
+		lowest := r.pods.LowestReady(map[string]string{"app": name})
+		f.overdrawn = append(f.overdrawn, func() bool { return lowest() < least })
+	}
+	return f, err
+}
+
+func (f *fleet) awaitReady(ctx context.Context) error {
+	return until(ctx, "every pod is Ready, and every Service served", func() bool {
+		ready := slices.DeleteFunc(f.pods.Lives(), func(pod cluster.PodLife) bool { return !pod.Ready })
+		return len(ready) == f.podCount && !slices.ContainsFunc(f.services, func(name string) bool { return !f.witness.Served(name) })
+	})
+}
+
+// keepHouse fires the sweep each minute, and deletes the Nodes of terminated instances as the cloud
+// controller would, until ctx ends.
+func (f *fleet) keepHouse(ctx context.Context) error {
+	for second := 1; sleep(ctx, time.Second) == nil; second++ {
+		var err error
+		for _, node := range f.Nodes() {
+			if err == nil && f.Account.Instance(node.InstanceID).State == account.Terminated {
+				err = f.RemoveNode(ctx, node)
+			}
+		}
+		if err == nil && second%60 == 0 {
+			err = f.Bus.FireSchedules(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// markedNodes counts those that bear anything of a refresh's.
+func (f *fleet) markedNodes(ctx context.Context) (int, error) {
+	list, err := f.Cluster.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return 0, err
+	}
+	return len(slices.DeleteFunc(list.Items, func(node corev1.Node) bool {
+		tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == marks.TaintOld })
+		return !tainted && node.Labels[marks.LabelRefresh]+node.Annotations[marks.AnnotationRefresh]+node.Annotations[marks.AnnotationKept] == ""
+	})), nil
+}
