@@ -132,6 +132,9 @@ func (b *batch) ask(decision eviction.Decision) (kube.Answer, error) {
 	}
 	ctx, cancel := context.WithTimeout(b.ctx, answerBy.Sub(b.run.Now()))
 	defer cancel()
+	if answer, waits := b.awaitEndpoints(ctx, decision); waits {
+		return answer, nil
+	}
 	return send(ctx, decision.Pod, decision.GraceSeconds)
 }
 

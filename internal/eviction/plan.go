@@ -78,6 +78,8 @@ type Decision struct {
 
 	// WaitsFor is set on a blocked pod that only waits for another to take over.
 	WaitsFor Relief
+	// RelievedAt is set on a pod that may go because another took over from it at that time.
+	RelievedAt time.Time
 	// Detach says to have the pod's ReplicaSet start a replacement now.
 	Detach bool
 	// Unchecked says that the workload's Surge is needed, to decide or to advise.
@@ -178,7 +180,7 @@ func (r Rules) next(pod Pod, earlier ahead, budgets []*Budget, replicas *replica
 	}
 	relief := r.reliefFor(pod, replicas, full)
 	decision.Unchecked, decision.Unkept = relief.unchecked && !decision.Urgent, relief.unkept
-	decision.Outage = r.outageOf(pod, replicas, decision.Urgent)
+	decision.Outage, decision.RelievedAt = r.outageOf(pod, replicas, decision.Urgent), relief.relievedAt
 	// A budget that has no room for now is the better reason: it counts against the timeout.
 	if !decision.Urgent && (relief.awaited == Replacement || relief.awaited == Replica && obstacle.Reason == "") {
 		decision.Verdict, decision.Obstacle, decision.ReviewAt = Blocked, relief.Obstacle, timing.Earliest(forceAt, relief.reviewAt)

@@ -22,7 +22,7 @@ const (
 type relief struct {
 	awaited Relief
 	Obstacle
-	reviewAt                  time.Time
+	reviewAt, relievedAt      time.Time
 	detach, unchecked, unkept bool
 	// remark continues the reason and the help of a budget that never has room.
 	remark Obstacle
@@ -51,6 +51,9 @@ func (r Rules) reliefFor(pod Pod, s *replicas, full *Budget) relief {
 	last := s.last.UID == pod.UID && !r.reached(survivesFrom)
 
 	var found relief
+	if s.last.UID == pod.UID && !last && r.KeepFor > 0 {
+		found.relievedAt = survivesFrom
+	}
 	switch wanted := r.ReplacesFirst(pod); {
 	case wanted && (last || closed) && s.Surge.Refusal == "":
 		found = r.replaceFirst(s, closed)
@@ -78,7 +81,7 @@ func (r Rules) replacementOf(s *replicas, budgetFull bool) relief {
 	at := r.ReplacedFrom(s.Workload)
 	starting := s.Has(func(r serving.Replica) bool { return !r.Ready() && !r.Stopping && !r.Crashing })
 	if r.reached(at) && (!budgetFull || !starting) {
-		return relief{}
+		return relief{relievedAt: at}
 	}
 	return relief{awaited: Replacement, Obstacle: awaitingReplacement, reviewAt: at}
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -94,4 +95,27 @@ func (c *Client) lastEndpointsOf(ctx context.Context, service serving.Service, n
 		}
 	}
 	return true, nil
+}
+
+// SoleEndpointOf returns a Service that has the pod, and nothing on another node, for a ready endpoint, or "".
+func (c *Client) SoleEndpointOf(ctx context.Context, pod eviction.Pod, node string) (string, error) {
+	var served []string
+	elsewhere := map[string]bool{}
+	request := func() *rest.Request { return c.discovery.Get().Namespace(pod.Namespace).Resource("endpointslices") }
+	_, err := eachPage(ctx, c, request, 2*listPage, func(page *discoveryv1.EndpointSliceList) bool {
+		for _, slice := range page.Items {
+			service := slice.Labels[discoveryv1.LabelServiceName]
+			for _, endpoint := range slice.Endpoints {
+				switch {
+				case endpoint.Conditions.Ready != nil && !*endpoint.Conditions.Ready:
+				case endpoint.TargetRef != nil && string(endpoint.TargetRef.UID) == pod.UID:
+					served = append(served, service)
+				case endpoint.NodeName == nil || *endpoint.NodeName != node:
+					elsewhere[service] = true
+				}
+			}
+		}
+		return true
+	})
+	return cmp.Or(slices.DeleteFunc(served, func(service string) bool { return elsewhere[service] })...), err
 }

@@ -197,7 +197,7 @@ func checkServing(r records, complain complain) {
 		// A stale watch shows an endpoint on the old node, and so an outage from when that goes down.
 		stale := r.downAt(outage.From) && slices.ContainsFunc(r.Restarts, func(t time.Time) bool { return t.Before(outage.From) && outage.From.Sub(t) < blindFor })
 		if !stale {
-			complain("a Service had no ready endpoint from %s", outage.From.Format(clock))
+			complain("a Service had no ready endpoint from %s to %s", outage.From.Format(clock), outage.To.Format(clock))
 		}
 	}
 }
