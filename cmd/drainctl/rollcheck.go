@@ -70,7 +70,7 @@ func (c *cli) checkRoll(ctx context.Context, s *stack, fleet refresh.Fleet, o ro
 	if check.Old, err = s.oldIn(ctx, fleet, refresh.Refresh{SkipMatching: o.skipMatching}); err != nil {
 		return check, err
 	}
-	check.Canaries = roll.Canaries(len(check.Old))
+	check.Canaries = roll.Canaries(len(check.Old), check.Size)
 	check.Stalling = fleet.IDs(func(m refresh.Machine) bool { return m.Stalls() && slices.Contains(check.Old, m.ID) })
 	cluster := check.judgeStack(report, fleet)
 	if len(check.Refusals) > 0 || len(check.Old) == 0 {
@@ -146,6 +146,17 @@ func (c *cli) planRoll(ctx context.Context, s *stack, clusterName string, old []
 	return plans, nil
 }
 
+func (r rollCheck) canaryText() string {
+	switch {
+	case r.Canaries == 0:
+		return "no canary, since some are up to date: "
+	case r.CanaryWait > 0:
+		return fmt.Sprintf("%d first, a rest of %s, and then ", r.Canaries, r.CanaryWait)
+	default:
+		return fmt.Sprintf("%d first, and then ", r.Canaries)
+	}
+}
+
 func (p *printer) rollCheck(check rollCheck) {
 	var pods, blocked, outages int
 	for _, plan := range check.Plans {
@@ -155,11 +166,7 @@ func (p *printer) rollCheck(check rollCheck) {
 	}
 	p.line("group %s: %d of %s to replace", check.Group, len(check.Old), display.Count(check.Size, "instance"))
 	if len(check.Old) > 0 && len(check.Refusals) == 0 {
-		rest := ""
-		if check.CanaryWait > 0 {
-			rest = ", a rest of " + check.CanaryWait.String()
-		}
-		p.line("  %d first%s, and then %d at a time, each launched before an old one goes", check.Canaries, rest, check.AtATime)
+		p.line("  %s%d at a time, each launched before an old one goes", check.canaryText(), check.AtATime)
 		p.line("  %s on %s: %d blocked, %s", display.Count(pods, "pod"), display.Count(len(check.Plans), "node"), blocked, display.Count(outages, "outage"))
 	}
 	p.section("Checks:", checkRows(slices.Concat(check.Refusals, check.Warnings)))

@@ -100,7 +100,7 @@ func (f *rolled) measure(ctx context.Context, b *bench, r *rig, boot time.Durati
 		return fmt.Errorf("the roll of %d nodes: %w", f.nodes, errors.Join(err, unread, house.Wait()))
 	}
 	batch := max(f.nodes*surgePercent/100, 1)
-	batches := 1 + (f.nodes-roll.Canaries(f.nodes)+batch-1)/batch
+	batches := 1 + (f.nodes-roll.Canaries(f.nodes, f.nodes)+batch-1)/batch
 	f.took, f.needs = refresh.EndTime.Sub(*refresh.StartTime), time.Duration(batches)*(boot+rollPodTime)
 	if err := errors.Join(group.awaitReady(ctx), r.awaitQuiet(ctx)); err != nil {
 		return err

@@ -124,6 +124,34 @@ func TestARollMovesEachPodOnceAndNobodyNotices(t *testing.T) {
 	})
 }
 
+// The cluster-autoscaler is never paused, so it may resize the group at any moment of a roll.
+func TestARollEndsWellThoughItsGroupIsResized(t *testing.T) {
+	underBothRefreshes(t, rolling, func(t *testing.T, s *scene.Scene) {
+		s.GrantReplaceFirst()
+		old := addNodes(s, 4)
+		s.Deployment("single", 1)
+		s.Deployment("web", 4)
+		s.Expose("single", "web")
+		resize := func(size string) {
+			s.AWS("autoscaling", "set-desired-capacity", "--auto-scaling-group-name", workers, "--desired-capacity", size)
+		}
+		term := onTerminal(t, s, "roll", workers, "--yes")
+
+		onHook(s, old...)
+		resize("6")
+		term.shows("2 of 4 replaced")
+		resize("3")
+
+		expect(t, term.exitCode() == 0, "drainctl failed")
+		expectText(t, term.text(), "replaced 4 of 4 nodes", "0 forced; 0 outages")
+		expect(t, s.Unserved("single")+s.Unserved("web") == 0, "a Service went unserved")
+		s.Eventually("three new Nodes are left, with no mark", func() bool {
+			left := slices.DeleteFunc(newNodes(s), func(n scene.Node) bool { return s.Account.Instance(n.InstanceID).LifecycleState != "InService" })
+			return len(left) == 3 && !hasRefreshMarks(s, left...)
+		})
+	})
+}
+
 func TestAFailedCanaryStopsTheRollBeforeAnotherNodeGoes(t *testing.T) {
 	underBothRefreshes(t, rolling, func(t *testing.T, s *scene.Scene) {
 		s.GrantReplaceFirst()

@@ -30,8 +30,8 @@ func TestSurge(t *testing.T) {
 func TestUpToAHundredInstancesACountIsExact(t *testing.T) {
 	for desired := 1; desired <= 100; desired++ {
 		for count := 1; count <= desired; count++ {
-			if got := (roll.Surge{Count: count}).AtATime(desired); got != count || roll.Canaries(desired) != 1 {
-				t.Fatalf("%d of %d came to %d, after %d canaries", count, desired, got, roll.Canaries(desired))
+			if got := (roll.Surge{Count: count}).AtATime(desired); got != count || roll.Canaries(desired, desired) != 1 {
+				t.Fatalf("%d of %d came to %d, after %d canaries", count, desired, got, roll.Canaries(desired, desired))
 			}
 		}
 	}
@@ -74,5 +74,13 @@ func TestASummaryNamesWhatWasNotClean(t *testing.T) {
 	s.Add(drain.Receipt{Outcome: drain.Abandoned, Node: "c"})
 	if s.PodsMoved != 4 || s.PodsForced != 2 || len(s.Outages) != 1 || len(s.Unclean) != 2 {
 		t.Errorf("got %+v", s)
+	}
+}
+
+func TestInstancesThatAreUpToDateCountAsCanaries(t *testing.T) {
+	for _, c := range []struct{ old, size, want int }{{500, 500, 5}, {498, 500, 3}, {9, 10, 0}, {0, 10, 0}, {0, 0, 0}} {
+		if got := roll.Canaries(c.old, c.size); got != c.want {
+			t.Errorf("%d old of %d came to %d canaries, want %d", c.old, c.size, got, c.want)
+		}
 	}
 }

@@ -49,7 +49,8 @@ func (s Surge) AtATime(desired int) int { return max(desired*s.PercentOf(desired
 // CanaryPercent is the first checkpoint. Auto Scaling has none below 1%.
 const CanaryPercent = 1
 
-// Canaries returns how many of the old instances go first: one, up to a hundred of them.
-func Canaries(old int) int { return divideUp(old*CanaryPercent, 100) }
+// Canaries returns how many of a group's old instances go first: one for each hundred of the group. A
+// checkpoint counts all that are up to date, so where some are, it may have been reached from the start.
+func Canaries(old, size int) int { return max(divideUp(size*CanaryPercent, 100)-(size-old), 0) }
 
 func divideUp(a, b int) int { return (a + b - 1) / b }

@@ -144,7 +144,7 @@ func (a *Account) advanceRefresh(g *group, r *refresh, now time.Time) {
 		a.endRefresh(g, r, "Successful", "Succeeded")
 	case now.Before(r.resumeAt):
 		r.movedAt = now
-	case r.quota() <= 0:
+	case r.quota(g) <= 0:
 		a.passCheckpoint(g, r, now)
 	case len(r.replaceable()) == 0:
 		a.standStill(g, r, "Waiting for instances that are protected from scale in")
@@ -153,17 +153,18 @@ func (a *Account) advanceRefresh(g *group, r *refresh, now time.Time) {
 	}
 }
 
-// quota is how many more instances may be replaced before the next checkpoint.
-func (r *refresh) quota() int {
+// quota is how many more instances may be replaced before the next checkpoint. A checkpoint is a share of
+// the whole group that must be new, so instances that were skipped or scaled out count towards it.
+func (r *refresh) quota(g *group) int {
 	if r.passed == len(r.checkpoints) {
 		return len(r.left())
 	}
-	return percentOf(len(r.old), r.checkpoints[r.passed]) - (len(r.old) - len(r.left()))
+	return percentOf(g.desired, r.checkpoints[r.passed]) - (g.desired - len(r.left()))
 }
 
 // passCheckpoint ends a refresh whose last checkpoint is under 100.
 func (a *Account) passCheckpoint(g *group, r *refresh, now time.Time) {
-	for r.passed < len(r.checkpoints) && r.quota() <= 0 {
+	for r.passed < len(r.checkpoints) && r.quota(g) <= 0 {
 		r.passed++
 	}
 	if r.passed == len(r.checkpoints) {
@@ -176,7 +177,7 @@ func (a *Account) passCheckpoint(g *group, r *refresh, now time.Time) {
 
 func (a *Account) beginBatch(g *group, r *refresh) {
 	next := r.replaceable()
-	r.batch, r.movedAt = min(r.batchSize(g.desired), r.quota(), len(next)), time.Now()
+	r.batch, r.movedAt = min(r.batchSize(g.desired), r.quota(g), len(next)), time.Now()
 	if r.launchesFirst() {
 		r.surge = r.batch
 		a.replenish(g)
