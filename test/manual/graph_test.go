@@ -13,7 +13,7 @@ func TestPicturesOfTheStateMachines(t *testing.T) {
 		t.Fatal(err)
 	}
 	const opening, closing = "<!-- graph -->\n", "<!-- /graph -->"
-	for page, graph := range map[string]definition.Definition{"README.md": drain, "docs/instance-refresh.md": launch} {
+	for page, graph := range map[string]definition.Definition{"README.md": drain, "docs/launch-hook.md": launch} {
 		before, rest, opened := strings.Cut(read(t, checkout(t).Path(page)), opening)
 		_, after, closed := strings.Cut(rest, closing)
 		if !opened || !closed {
