@@ -119,5 +119,3 @@ func median[T ~int64 | ~float64](values []T) T {
 func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
 
 func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
-
-func outOf(count, total int) string { return fmt.Sprintf("%d of %d", count, total) }
