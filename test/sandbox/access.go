@@ -40,7 +40,7 @@ func (s *Sandbox) ServeEKS(ctx context.Context, eks account.Cluster, kube *clust
 	return s.Serve(ctx, eks.Name, kube)
 }
 
-// Serve applies the shipped RBAC manifest to a real cluster, and has it accept the account's tokens
+// Serve applies the shipped RBAC manifests of both modes to a real cluster, and has it accept the account's tokens
 // for a cluster ID, as aws-iam-authenticator would. One real cluster may go by several IDs.
 func (s *Sandbox) Serve(ctx context.Context, clusterID string, kube *cluster.Cluster) error {
 	s.mu.Lock()
@@ -56,7 +56,7 @@ func (s *Sandbox) Serve(ctx context.Context, clusterID string, kube *cluster.Clu
 	}
 	applying.Lock()
 	defer applying.Unlock()
-	if err := kube.Apply(ctx, manifest); err != nil || !s.options.PrivateRBAC {
+	if err := kube.Apply(ctx, append(manifest, "---\n"+deploy.ObserverRBAC...)); err != nil || !s.options.PrivateRBAC {
 		return err
 	}
 	return s.bindPrivately(ctx, kube)

@@ -82,10 +82,13 @@ type Account struct {
 	access   map[string]*clusterAccess
 	signIns  []SignIn
 
-	secrets   map[string]*secret
-	topics    map[string][]Notification
-	queues    map[string][]*queued
-	logGroups map[string][]LogEvent
+	parameters map[string]parameter
+	// subscribers counts the confirmed subscriptions of each topic.
+	subscribers map[string]int
+	secrets     map[string]*secret
+	topics      map[string][]Notification
+	queues      map[string][]*queued
+	logGroups   map[string][]LogEvent
 }
 
 // New returns an empty account. Close it when done.
@@ -113,6 +116,8 @@ func New(options Options) *Account {
 		classics:     map[string]*classicBalancer{},
 		clusters:     map[string]Cluster{},
 		access:       map[string]*clusterAccess{},
+		parameters:   map[string]parameter{},
+		subscribers:  map[string]int{},
 		secrets:      map[string]*secret{},
 		topics:       map[string][]Notification{},
 		queues:       map[string][]*queued{},

@@ -98,6 +98,7 @@ var services = map[string]service{
 	"secretsmanager":       {wire.JSON11, jsonDialect, secretOperations},
 	"sns":                  {wire.Query, queryDialect.denying(403, "AuthorizationError").throttling(429, "Throttled"), snsOperations},
 	"sqs":                  {wire.JSON10, jsonDialect.denying(403, "AccessDenied").throttling(400, "RequestThrottled"), sqsOperations},
+	"ssm":                  {wire.JSON11, jsonDialect, parameterOperations},
 	"sts":                  {wire.Query, queryDialect, stsOperations},
 	// These two have no operations until a handler is mounted.
 	"lambda": {protocol: wire.RESTJSON, dialect: restDialect},

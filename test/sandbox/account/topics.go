@@ -40,11 +40,28 @@ func (a *Account) Notifications(topicARN string) []Notification {
 	return slices.Clone(a.topics[topicARN])
 }
 
+// Subscribe gives a topic one more confirmed subscription, to which nothing is delivered.
+func (a *Account) Subscribe(topicARN string) {
+	defer a.lock()()
+	a.subscribers[topicARN]++
+}
+
 var snsOperations = map[string]operation{
-	"Publish": {
-		func(_ *Account, p wire.Params) []resource { return []resource{{arn: p["TopicArn"]}} },
-		(*Account).publish,
-	},
+	"Publish":            {namedTopic, (*Account).publish},
+	"GetTopicAttributes": {namedTopic, (*Account).getTopicAttributes},
+}
+
+func namedTopic(_ *Account, p wire.Params) []resource { return []resource{{arn: p["TopicArn"]}} }
+
+var errNoTopic = &Error{http.StatusNotFound, "NotFound", "Topic does not exist"}
+
+func (a *Account) getTopicAttributes(req *request) (wire.Object, error) {
+	topicARN := req.params["TopicArn"]
+	if _, exists := a.topics[topicARN]; !exists {
+		return nil, errNoTopic
+	}
+	entry := wire.Object{"key": "SubscriptionsConfirmed", "value": a.subscribers[topicARN]}
+	return wire.Object{"Attributes": wire.Object{"entry": entry}}, nil
 }
 
 func (a *Account) publish(req *request) (wire.Object, error) {
@@ -53,7 +70,7 @@ func (a *Account) publish(req *request) (wire.Object, error) {
 	subject, hasSubject := p["Subject"]
 	switch {
 	case !exists:
-		return nil, &Error{http.StatusNotFound, "NotFound", "Topic does not exist"}
+		return nil, errNoTopic
 	case p["Message"] == "" || len(p["Message"]) > 256<<10:
 		return nil, badRequest("InvalidParameter", "Invalid parameter: Message is empty or too long")
 	case hasSubject && subject == "", utf8.RuneCountInString(subject) >= 100, strings.ContainsFunc(subject, unicode.IsControl):

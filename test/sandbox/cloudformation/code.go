@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 )
 
@@ -91,4 +92,24 @@ func buildOf(files fs.FS) (*buildinfo.BuildInfo, error) {
 		return nil, err
 	}
 	return buildinfo.Read(bytes.NewReader(binary))
+}
+
+// layerOf returns the folder of a function's one layer, or "". Lambda reads it as a user who does not own it.
+func (s *Stack) layerOf(arns []string) (string, error) {
+	if len(arns) == 0 {
+		return "", nil
+	}
+	i := slices.IndexFunc(s.resources, func(r *Resource) bool { return r.PhysicalID == arns[0] })
+	if i < 0 || len(arns) > 1 {
+		return "", fmt.Errorf("the sandbox gives a function one layer, which must be its stack's, and not %v", arns)
+	}
+	layer := s.resources[i]
+	folder := layer.template.assets[text(layer.Properties, "Content", "S3Key")]
+	files, err := os.ReadDir(folder)
+	for _, file := range files {
+		if info, err := file.Info(); err != nil || info.Mode()&0o004 == 0 {
+			return "", fmt.Errorf("a function could not read %s in its layer", file.Name())
+		}
+	}
+	return folder, err
 }

@@ -133,8 +133,13 @@ func (s *Stack) putFunction(r *Resource) error {
 	if err != nil {
 		return err
 	}
+	layer, err := s.layerOf(texts(p, "Layers"))
+	if err != nil {
+		return err
+	}
 	s.cloud.Lambda.PutFunction(lambda.Function{
-		Name: r.name, ARN: r.ARN(), Role: text(p, "Role"), Binary: binary, Mode: mode, Environment: environment,
+		Layer: layer,
+		Name:  r.name, ARN: r.ARN(), Role: text(p, "Role"), Binary: binary, Mode: mode, Environment: environment,
 		InVPC:         len(list(p, "VpcConfig", "SubnetIds")) > 0,
 		Timeout:       time.Duration(number(p, "Timeout", 3)) * time.Second,
 		MemoryMB:      number(p, "MemorySize", 128),

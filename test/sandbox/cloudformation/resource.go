@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"strconv"
 	"strings"
 )
@@ -71,6 +72,7 @@ var naming = map[string]struct {
 	"AWS::KMS::Key":                    {"", 255},
 	"AWS::Lambda::EventInvokeConfig":   {"", 255},
 	"AWS::Lambda::Function":            {"FunctionName", 64},
+	"AWS::Lambda::LayerVersion":        {"LayerName", 140},
 	"AWS::Lambda::Permission":          {"", 100},
 	"AWS::Logs::LogGroup":              {"LogGroupName", 512},
 	"AWS::SNS::Subscription":           {"", 255},
@@ -124,6 +126,9 @@ func (id identity) identify(r *Resource) error {
 		attributes["Arn"], attributes["KeyId"] = id.arn("kms", "key/"+unique), unique
 	case "AWS::Lambda::Function":
 		attributes["Arn"] = id.arn("lambda", "function:"+name)
+	case "AWS::Lambda::LayerVersion":
+		// A version never changes, so other content replaces it.
+		ref = id.arn("lambda", fmt.Sprintf("layer:%s:%d", name, crc32.ChecksumIEEE([]byte(text(r.Properties, "Content", "S3Key")))))
 	case "AWS::Logs::LogGroup":
 		attributes["Arn"] = id.arn("logs", "log-group:"+name+":*")
 	case "AWS::SNS::Topic":

@@ -55,7 +55,9 @@ type Function struct {
 	// Binary is the path of the host executable.
 	Binary string
 	// Mode is that of the bootstrap in the deployed code. Zero stands for one that can start.
-	Mode          fs.FileMode
+	Mode fs.FileMode
+	// Layer is the folder with the content of the function's one layer, if it has one.
+	Layer         string
 	InVPC         bool
 	Environment   map[string]string
 	Timeout       time.Duration

@@ -2,6 +2,7 @@ package lambda
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -52,7 +53,11 @@ func startProcess(f *Function, opts *Options) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	stream := time.Now().UTC().Format("2006/01/02") + "/[$LATEST]" + strings.ReplaceAll(newRequestID(), "-", "")
+	stream := time.Now().UTC().Format("2006/01/02/")
+	if f.LogGroup != "/aws/lambda/"+f.Name {
+		stream += f.Name
+	}
+	stream += "[$LATEST]" + strings.ReplaceAll(newRequestID(), "-", "")
 	streamARN := fmt.Sprintf("arn:aws:logs:%s:%s:log-group:%s:log-stream:%s", opts.Region, account.ID, f.LogGroup, stream)
 	logged := opts.Log != nil &&
 		opts.Account.Allowed(f.Role, "logs:CreateLogStream", streamARN) && opts.Account.Allowed(f.Role, "logs:PutLogEvents", streamARN)
@@ -110,7 +115,13 @@ func environment(f *Function, opts *Options, c Credentials, runtimeAPI, stream s
 		"TZ":                              ":UTC",
 	}
 	all := map[string]string{}
-	maps.Copy(all, f.Environment)
+	for name, value := range f.Environment {
+		// The process shares the host's file system, in which /opt is not the function's.
+		if rest, inLayer := strings.CutPrefix(value, "/opt/"); inLayer {
+			value = filepath.Join(cmp.Or(f.Layer, os.DevNull), rest)
+		}
+		all[name] = value
+	}
 	maps.Copy(all, variables)
 	var list []string
 	for name, value := range all {
