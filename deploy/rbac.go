@@ -16,6 +16,11 @@ import (
 //go:embed rbac.yaml
 var RBAC string
 
+// ObserverRBAC takes its place in observe mode.
+//
+//go:embed rbac-observe.yaml
+var ObserverRBAC string
+
 // Grant is one verb on one resource. Namespace is empty if it holds in the whole cluster.
 type Grant struct{ Verb, Group, Resource, Namespace string }
 
@@ -24,10 +29,10 @@ func (g Grant) String() string { return g.Verb + " " + g.Resource }
 // Optional reports whether drains do without the grant, which the first release's manifest lacks.
 func (g Grant) Optional() bool { return g.Group == "apps" }
 
-// Grants lists what the manifest allows.
-func Grants() ([]Grant, error) {
+// Grants lists what a manifest allows.
+func Grants(manifest string) ([]Grant, error) {
 	var grants []Grant
-	decoder := yaml.NewDecoder(strings.NewReader(RBAC))
+	decoder := yaml.NewDecoder(strings.NewReader(manifest))
 	for {
 		var role struct {
 			Metadata struct{ Namespace string }
@@ -53,3 +58,11 @@ func Grants() ([]Grant, error) {
 
 // ApplyAdvice is the fix for a verb that a cluster does not grant.
 const ApplyAdvice = "run `drainctl rbac | kubectl apply -f -`, and check that our identity is in the group node-drainer"
+
+// For returns the manifest that a stack needs, and the fix for a cluster that lacks it.
+func For(observes bool) (manifest, advice string) {
+	if observes {
+		return ObserverRBAC, "run `drainctl rbac --observe | kubectl apply -f -`, and check that our identity is in the group node-drainer-observer"
+	}
+	return RBAC, ApplyAdvice
+}

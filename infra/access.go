@@ -39,7 +39,7 @@ func (d *NodeDrainer) addClusterAccess(own awsiam.IRole) []constructs.IDependabl
 		}})
 	}
 	for _, function := range functions {
-		allow(function.Role(), d.signInGrants())
+		d.allow(function.Role(), d.signInGrants())
 		if d.ClusterRole != nil {
 			function.AddEnvironment(new(config.EnvClusterRole), d.ClusterRole.RoleArn(), nil)
 		}
@@ -54,7 +54,7 @@ func (d *NodeDrainer) addClusterAccess(own awsiam.IRole) []constructs.IDependabl
 		scope := constructs.NewConstruct(d.Construct, &id)
 		if cluster.IsEKS() {
 			d.addEKSAccess(scope, cluster)
-		} else if cluster.CA != "" {
+		} else if cluster.CA != "" && d.layer == nil {
 			d.addCA(scope, cluster)
 		}
 		made = append(made, scope)
@@ -84,7 +84,7 @@ func (d *NodeDrainer) makesIngressRule(cluster Cluster) bool {
 
 func (d *NodeDrainer) addAccessEntry(scope constructs.Construct, cluster string, check awscdk.CustomResource) awscdk.CfnResource {
 	entry := awseks.NewCfnAccessEntry(scope, new("AccessEntry"), &awseks.CfnAccessEntryProps{
-		ClusterName: &cluster, PrincipalArn: d.ClusterRole.RoleArn(), KubernetesGroups: jsii.Strings(config.KubernetesGroup),
+		ClusterName: &cluster, PrincipalArn: d.ClusterRole.RoleArn(), KubernetesGroups: jsii.Strings(d.settings.Group()),
 	})
 	entry.Node().AddDependency(check)
 	return entry

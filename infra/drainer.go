@@ -2,12 +2,9 @@
 package infra
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/aws/aws-cdk-go/awscdk/v2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
@@ -19,13 +16,6 @@ import (
 	"github.com/aws/constructs-go/constructs/v10"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
-)
-
-const (
-	// A function's environment holds 4 KB, of which names and ARNs take the rest.
-	maxSettingsSize = 3700
-	// tokenAllowance is added for each value that only the deploy will tell.
-	tokenAllowance = 64
 )
 
 // NodeDrainer drains the Kubernetes nodes of EC2 instances that are about to go.
@@ -42,12 +32,14 @@ type NodeDrainer struct {
 	// HookedGroups lists the groups that had the hook at deploy, or warns that there were none.
 	HookedGroups *string
 
-	name         string
-	settings     config.Settings
-	settingsJSON string
-	source       source
-	logs         awslogs.ILogGroup
-	functions    map[string]awslambda.Function // by folder under functions/
+	name     string
+	settings config.Settings
+	delivery
+	source    source
+	logs      awslogs.ILogGroup
+	functions map[string]awslambda.Function // by folder under functions/
+	// hosts names, for each function that is not deployed, the one whose Task does its work, if any.
+	hosts map[string]string
 }
 
 // NewNodeDrainer adds a drainer to a stack. It compiles the functions, which needs Go on the PATH.
@@ -57,6 +49,9 @@ func NewNodeDrainer(scope constructs.Construct, id string, props *NodeDrainerPro
 		return nil, err
 	}
 	if d.source, err = compile(d.Construct); err != nil {
+		return nil, err
+	}
+	if err := d.addSettingsLayer(); err != nil {
 		return nil, err
 	}
 	d.build(props)
@@ -78,7 +73,10 @@ func configure(scope constructs.Construct, id string, props *NodeDrainerProps) (
 		err = d.settings.Validate()
 	}
 	if err == nil {
-		d.settingsJSON, err = forFunctions(d.settings)
+		if d.settings.Observes() {
+			d.settings.Launch = config.Defaults().Launch
+		}
+		d.delivery, err = deliveryOf(d.settings)
 	}
 	return d, err
 }
@@ -104,30 +102,6 @@ func (d *NodeDrainer) claimName() error {
 	}
 	constructs.NewConstruct(d.stack(), &claim)
 	return nil
-}
-
-// forFunctions leaves out the CAs, which go into secrets, and what is the stack's business alone.
-func forFunctions(settings Settings) (string, error) {
-	settings.Clusters, settings.Network, settings.Existing = slices.Clone(settings.Clusters), config.Network{}, config.Existing{}
-	for i := range settings.Clusters {
-		settings.Clusters[i].CA = ""
-	}
-	// Settings that fitted before this section existed must still fit.
-	if settings.Refresh == config.Defaults().Refresh {
-		settings.Refresh = config.Refresh{}
-	}
-	encoded, err := json.Marshal(settings)
-	if err != nil {
-		return "", fmt.Errorf("write the settings: %w", err)
-	}
-	// Lambda measures the variables as JSON, so every quote counts twice. The role has a variable of its own too.
-	text := string(encoded)
-	size := len(strconv.Quote(text)) + tokenAllowance*strings.Count(text, "${Token[") + len(settings.ClusterRoleARN)
-	if size > maxSettingsSize {
-		return "", fmt.Errorf("the settings take %d bytes, and a function's environment has room for %d: "+
-			"use names for ARNs, hooks.tag for hooks.groups, or discoverClusters for clusters", size, maxSettingsSize)
-	}
-	return text, nil
 }
 
 func (d *NodeDrainer) build(props *NodeDrainerProps) {

@@ -20,8 +20,16 @@ const targetsPerRule = 5
 // addHooks depends on all that a drain needs: the hooks go on last, and at destroy come off first.
 // It depends on the doctor function too, from which the sweep learns that an update has begun, and
 // on the refresh function, which takes its marks off at destroy.
-func (d *NodeDrainer) addHooks(needs []constructs.IDependable) awscdk.CustomResource {
-	hooks := d.callSetup(d.Construct, "Hooks", "Custom::LifecycleHooks", map[string]any{"Settings": d.settingsJSON})
+//
+// A change to observe mode deletes it, after every role has lost its right to write. Its own grants are a
+// resource that is deleted only after it, so that it can still take the hooks off.
+func (d *NodeDrainer) addHooks(needs []constructs.IDependable) (hooks awscdk.CustomResource) {
+	if d.settings.Observes() {
+		hooks = d.callSetup(d.Construct, "Observer", "Custom::Observer", map[string]any{"Observes": "true"})
+	} else {
+		hooks = d.callSetup(d.Construct, "Hooks", "Custom::LifecycleHooks", map[string]any{"Settings": d.forHooks})
+		needs = append(needs, d.allowApart(d.functions["setup"].Role(), "HookPolicy", d.hookGrants()))
+	}
 	hooks.Node().AddDependency(append(needs, d.functions["doctor"], d.functions["refresh"].Node().Scope())...)
 	d.HookedGroups = hooks.GetAttString(new("Groups"))
 	return hooks

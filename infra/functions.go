@@ -24,31 +24,39 @@ type function struct {
 
 const stepTimeout = 30 * time.Second
 
+var groupsAndHooks = describe("autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeLifecycleHooks", "autoscaling:DescribeWarmPool", "ec2:DescribeInstances")
+
+func (d *NodeDrainer) hookGrants() []grant {
+	return slices.Concat(d.onGroups("CompleteLifecycleAction"), d.onEveryGroup("DeleteLifecycleHook"),
+		when(len(hooks.Wanted(config.Deployment{Settings: d.settings})) > 0, d.onSelectedGroups("PutLifecycleHook")))
+}
+
 func (d *NodeDrainer) functionTable() []function {
 	heartbeat := d.onGroups("RecordLifecycleActionHeartbeat")
-	complete := d.onGroups("CompleteLifecycleAction")
-	groupsAndHooks := describe("autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeLifecycleHooks", "autoscaling:DescribeWarmPool")
 	listClusters := when(d.settings.DiscoverClusters, describe("eks:ListClusters"))
-	manageHooks := slices.Concat(groupsAndHooks, complete, d.onEveryGroup("DeleteLifecycleHook"), describe("ec2:DescribeInstances"),
-		when(len(hooks.Wanted(config.Deployment{Settings: d.settings})) > 0, d.onSelectedGroups("PutLifecycleHook")))
 	askDoctor := d.onFunction("doctor")
 
 	table := []function{
-		{name: "notify", purpose: "Tells of failed, blocked and forced drains", timeout: 10 * time.Second, grants: slices.Concat(
-			on(*d.Topic.TopicArn(), "sns:Publish"), d.onSecret(d.settings.Notify.WebhookSecret))},
+		{name: "notify", purpose: "Tells of failed, blocked and forced drains", timeout: 15 * time.Second, grants: slices.Concat(
+			on(*d.Topic.TopicArn(), "sns:Publish"), d.onSecret(d.settings.Notify.WebhookSecret), d.onExecutions("states:GetExecutionHistory"))},
 		{name: "sweep", purpose: "Hooks and unhooks groups, and tends instances that no drain is tending", timeout: 55 * time.Second, grants: slices.Concat(
-			heartbeat, manageHooks, askDoctor, describe("autoscaling:DescribeScalingActivities"), d.scheduleGrants(),
-			on(d.stateMachineARN(), "states:ListExecutions", "states:StartExecution"))},
+			heartbeat, groupsAndHooks, d.hookGrants(), askDoctor, describe("autoscaling:DescribeScalingActivities"), d.scheduleGrants(),
+			d.onExecutions("states:RedriveExecution"), on(d.stateMachineARN(), "states:ListExecutions", "states:StartExecution"))},
+		// Its grants on hooks are in a policy of their own: see addHooks.
 		{name: "setup", purpose: "Puts the hooks on at deploy and takes them off at destroy", timeout: 15 * time.Minute, grants: slices.Concat(
-			manageHooks, when(d.settings.DiscoverClusters, askDoctor), d.onFunction("refresh"), d.onClusters(),
+			groupsAndHooks, when(d.settings.DiscoverClusters, askDoctor), d.onFunction("refresh"), d.onClusters(),
 			on(d.stateMachineARN(), "states:ListExecutions"), d.onExecutions("states:StopExecution"))},
 		{name: "doctor", purpose: "Checks clusters and groups from where the drains run", signsIn: true, grants: slices.Concat(
 			instanceAndGroup, survival, describe("autoscaling:DescribeLifecycleHooks", "autoscaling:DescribeScalingActivities", "elasticloadbalancing:DescribeTargetGroups",
 				"elasticloadbalancing:DescribeLoadBalancers", "elasticloadbalancing:DescribeTags", "elasticloadbalancing:DescribeTargetHealth",
 				"elasticloadbalancing:DescribeInstanceHealth", "elasticloadbalancing:DescribeTargetGroupAttributes"),
-			d.onExecutions("states:DescribeExecution"), listClusters)},
+			d.onExecutions("states:DescribeExecution"), on(d.stateMachineARN(), "states:ListExecutions"), d.onPauses(),
+			on(*d.Topic.TopicArn(), "sns:GetTopicAttributes"), listClusters)},
 	}
-	return append(table, d.drainFunctions()...)
+	return slices.DeleteFunc(append(table, d.drainFunctions()...), func(f function) bool {
+		_, hosted := d.hosts[f.name]
+		return hosted
+	})
 }
 
 func (d *NodeDrainer) addFunctions() {
@@ -65,18 +73,23 @@ func (d *NodeDrainer) addFunctions() {
 			Timeout: awscdk.Duration_Seconds(new(f.timeout.Seconds())),
 			// Far more than they use: a function's share of a CPU grows with its memory.
 			MemorySize:  new(512.0),
-			Environment: &map[string]*string{config.EnvSettings: &d.settingsJSON, config.EnvStateMachine: new(d.stateMachineARN())},
+			Environment: &map[string]*string{config.EnvStateMachine: new(d.stateMachineARN())},
 		}
 		if f.name == "dispatch" {
 			props.DeadLetterQueue = d.DeadLetterQueue
 		}
 		d.functions[f.name] = awslambda.NewFunction(scope, new("Function"), props)
-		allow(role, slices.Concat(f.grants, d.onLogs()))
+		d.deliverTo(d.functions[f.name])
+		d.allow(role, slices.Concat(f.grants, d.onLogs()))
 		if f.signsIn && len(d.settings.Network.Subnets) > 0 {
 			joinVPC(d.functions[f.name], d.settings.Network.Subnets, d.settings.Network.SecurityGroups, nil)
 		}
 	}
 	d.functions["notify"].AddEnvironment(new(config.EnvTopic), d.Topic.TopicArn(), nil)
+	d.functions["doctor"].AddEnvironment(new(config.EnvTopic), d.Topic.TopicArn(), nil)
+	for name, host := range d.hosts {
+		d.functions[name] = d.functions[host]
+	}
 }
 
 // clusterFunctions returns those that talk to a cluster.

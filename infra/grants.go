@@ -1,11 +1,8 @@
 package infra
 
 import (
-	"reflect"
 	"slices"
-
-	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
-	"github.com/aws/jsii-runtime-go"
+	"strings"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/marks"
@@ -16,6 +13,7 @@ import (
 const (
 	mostTagScopedClusters = 8
 	mostNamedGroups       = 25
+	mostNamedClusters     = 25
 )
 
 // grant is one statement of a role's policy.
@@ -141,6 +139,29 @@ func (d *NodeDrainer) onFunction(name string) []grant {
 	return on(d.arn("lambda", "function:"+config.FunctionName(d.name, name)), "lambda:InvokeFunction")
 }
 
+func (d *NodeDrainer) onUserSteps() (grants []grant) {
+	var functions []string
+	for _, variant := range d.settings.Variants() {
+		for _, step := range slices.Concat(variant.Steps.BeforeEviction, variant.Steps.AfterDrain) {
+			if !strings.HasPrefix(step.Function, "arn:") && !isToken(step.Function) {
+				step.Function = d.arn("lambda", "function:"+step.Function)
+			}
+			if !slices.Contains(functions, step.Function) {
+				functions, grants = append(functions, step.Function), append(grants, on(step.Function, "lambda:InvokeFunction")...)
+			}
+		}
+	}
+	return when(!d.settings.Observes(), grants)
+}
+
+func (d *NodeDrainer) onPauses() []grant {
+	all := d.arn("ssm", "parameter"+config.PauseName(d.name, ""))
+	return []grant{{
+		actions: []string{"ssm:GetParameters"}, resources: []string{all, all + "/*"},
+		wildcard: wildcard{`.*:parameter\/node-drainer\/.*`, "The parameters are the stack's own pause switches, one for each cluster."},
+	}}
+}
+
 func (d *NodeDrainer) onExecutions(action string) []grant {
 	return []grant{{
 		actions: []string{action}, resources: []string{d.arn("states", "execution:"+d.name+":*")},
@@ -149,10 +170,10 @@ func (d *NodeDrainer) onExecutions(action string) []grant {
 }
 
 func (d *NodeDrainer) onClusters() []grant {
-	if d.settings.DiscoverClusters {
+	if d.settings.DiscoverClusters || len(d.settings.Clusters) > mostNamedClusters && slices.ContainsFunc(d.settings.Clusters, Cluster.IsEKS) {
 		return []grant{{
 			actions: []string{"eks:DescribeCluster"}, resources: []string{d.arn("eks", "cluster/*")},
-			wildcard: wildcard{`.*:cluster\/\*`, "With discoverClusters, any cluster of the region may be served."},
+			wildcard: wildcard{`.*:cluster\/\*`, "The served clusters are discovered, or are too many to name in a policy."},
 		}}
 	}
 	var grants []grant
@@ -170,7 +191,7 @@ func (d *NodeDrainer) signInGrants() []grant {
 	}
 	for _, cluster := range d.settings.Clusters {
 		grants = append(grants, d.onSecret(cluster.KubeconfigSecret)...)
-		if cluster.CA != "" {
+		if cluster.CA != "" && d.layer == nil {
 			name := config.CASecretName(d.name, cluster.Name)
 			grants = append(grants, on(d.arn("secretsmanager", "secret:"+name+"-??????"), "secretsmanager:GetSecretValue")...)
 		}
@@ -196,38 +217,4 @@ func withEC2Reads(grants []grant) []grant {
 	}
 	slices.Sort(reads)
 	return slices.Concat(grants, when(len(reads) > 0, describe(slices.Compact(reads)...)))
-}
-
-// merge joins the grants that differ only in their actions, or only in their resources, so that a
-// policy fits whichever feature flags the importing app has.
-func merge(grants []grant) []grant {
-	var merged []grant
-	for _, g := range grants {
-		i := slices.IndexFunc(merged, func(m grant) bool {
-			return m.wildcard == g.wildcard && reflect.DeepEqual(m.conditions, g.conditions) &&
-				(slices.Equal(m.resources, g.resources) || slices.Equal(m.actions, g.actions))
-		})
-		switch {
-		case i < 0:
-			merged = append(merged, g)
-		case slices.Equal(merged[i].resources, g.resources):
-			merged[i].actions = slices.Concat(merged[i].actions, g.actions)
-		default:
-			merged[i].resources = slices.Concat(merged[i].resources, g.resources)
-		}
-	}
-	return merged
-}
-
-func allow(role awsiam.IRole, grants []grant) {
-	for _, g := range merge(withEC2Reads(grants)) {
-		props := &awsiam.PolicyStatementProps{Actions: jsii.Strings(g.actions...), Resources: jsii.Strings(g.resources...)}
-		if g.conditions != nil {
-			props.Conditions = &g.conditions
-		}
-		role.AddToPrincipalPolicy(awsiam.NewPolicyStatement(props))
-		if g.wildcard.reason != "" {
-			g.wildcard.explainOn(role)
-		}
-	}
 }

@@ -23,7 +23,7 @@ func (d *NodeDrainer) addStateMachines() []constructs.IDependable {
 	}
 
 	scope := constructs.NewConstruct(d.Construct, new("Drain"))
-	d.StateMachine = add(scope, d.name, statemachine.Drain(scope, d.functions))
+	d.StateMachine = add(scope, d.name, statemachine.Drain(scope, d.functions, d.settings))
 	if !d.settings.Launch.Enabled {
 		return []constructs.IDependable{d.StateMachine}
 	}

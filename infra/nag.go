@@ -11,7 +11,13 @@ import (
 type wildcard struct{ pattern, reason string }
 
 func (w wildcard) explainOn(role awsiam.IRole) {
-	suppress(role.Node().FindChild(new("DefaultPolicy")), "AwsSolutions-IAM5", w.reason, "/^Resource::"+w.pattern+"$/")
+	w.explainIn(role.Node().FindChild(new("DefaultPolicy")))
+}
+
+func (w wildcard) explainIn(policy constructs.IConstruct) {
+	if w.reason != "" {
+		suppress(policy, "AwsSolutions-IAM5", w.reason, "/^Resource::"+w.pattern+"$/")
+	}
 }
 
 // suppress tells cdk-nag why a rule does not apply, in the metadata that it reads, so that an app

@@ -37,7 +37,7 @@ func (d *NodeDrainer) awsAuthEntry() string {
 	if account, path, found := strings.Cut(arn, ":role/"); found {
 		arn = account + ":role/" + path[strings.LastIndex(path, "/")+1:]
 	}
-	return fmt.Sprintf(`{"rolearn": "%s", "username": "node-drainer", "groups": ["%s"]}`, arn, config.KubernetesGroup)
+	return fmt.Sprintf(`{"rolearn": "%s", "username": "node-drainer", "groups": ["%s"]}`, arn, d.settings.Group())
 }
 
 func (d *NodeDrainer) consoleHost() string {

@@ -7,11 +7,22 @@ import (
 	"github.com/aws/constructs-go/constructs/v10"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 )
 
 // NewPlainStack adds the stack behind a release's template: one drainer for one EKS cluster, set by
 // CloudFormation parameters. It takes its code from a bucket, so it needs no CDK bootstrap.
 func NewPlainStack(scope constructs.Construct, version string) (awscdk.Stack, error) {
+	return newPlainStack(scope, version, map[string]string{stage.UserFunction: ""})
+}
+
+// NewRepositoryStack is NewPlainStack with fewer functions, since the Serverless Application Repository takes
+// 100 MiB of code. Two stages run where they do for the first release's graph, and Observe is never reached.
+func NewRepositoryStack(scope constructs.Construct, version string) (awscdk.Stack, error) {
+	return newPlainStack(scope, version, map[string]string{stage.UserFunction: "", "taketurn": "deregister", "verify": "checkelb", "observe": "resolve"})
+}
+
+func newPlainStack(scope constructs.Construct, version string, hosts map[string]string) (awscdk.Stack, error) {
 	stack := awscdk.NewStack(scope, new("node-drainer"), &awscdk.StackProps{
 		Description: new(config.Description + ". Give the stack a name of at most 48 characters."),
 		Synthesizer: awscdk.NewBootstraplessSynthesizer(&awscdk.BootstraplessSynthesizerProps{}),
@@ -24,9 +35,10 @@ func NewPlainStack(scope constructs.Construct, version string) (awscdk.Stack, er
 	if err != nil {
 		return nil, err
 	}
-	if d.settingsJSON, err = p.fillIn(stack, d.settingsJSON); err != nil {
+	if d.variable, err = p.fillIn(stack, d.variable); err != nil {
 		return nil, err
 	}
+	d.forHooks, d.hosts = d.variable, hosts
 	bucket := awss3.Bucket_FromBucketName(stack, new("Code"), &p.bucket)
 	d.source = source{version, func(function string) awslambda.Code {
 		// With the version in the key, a newer template always brings its own code.

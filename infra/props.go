@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsec2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awseks"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsiam"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
 )
@@ -31,7 +32,30 @@ type NodeDrainerProps struct {
 	// ClusterRole is a cluster-access role of your own, which you map in each cluster yourself.
 	// It must trust the functions' roles, for example by trusting the account.
 	ClusterRole awsiam.IRole
+	// BeforeEviction and AfterDrain are steps of your own, which run after those in Settings.
+	BeforeEviction, AfterDrain []FunctionStep
 }
+
+// FunctionStep is a step whose function is part of your app. The drainer is allowed to invoke it.
+type FunctionStep struct {
+	Name     string
+	Function awslambda.IFunction
+	// Timeout is a minute by default, and OnFailure "fail".
+	Timeout   Duration
+	OnFailure config.OnStepFailure
+}
+
+// Step is one item of a list under Settings.Steps.
+type Step = config.Step
+
+// Policy is one item of Settings.Policies.
+type Policy = config.Policy
+
+// Match says which instances a Policy is for.
+type Match = config.Match
+
+// Overrides is one section of a Policy: Overrides{"timeout": "10m"}.
+type Overrides = config.Overrides
 
 // Settings has the keys of drainer.yaml.
 type Settings = config.Settings
@@ -66,8 +90,21 @@ func (p *NodeDrainerProps) settings() Settings {
 	for _, group := range p.AutoScalingGroups {
 		s.Hooks.Groups = append(s.Hooks.Groups, *group.AutoScalingGroupName())
 	}
+	s.Steps = config.Steps{BeforeEviction: withSteps(s.Steps.BeforeEviction, p.BeforeEviction), AfterDrain: withSteps(s.Steps.AfterDrain, p.AfterDrain)}
 	if p.ClusterRole != nil {
 		s.ClusterRoleARN = *p.ClusterRole.RoleArn()
 	}
 	return s
+}
+
+func withSteps(steps []Step, more []FunctionStep) []Step {
+	steps = slices.Clone(steps)
+	for _, given := range more {
+		step := Step{Name: given.Name, Timeout: given.Timeout, OnFailure: given.OnFailure}
+		if given.Function != nil {
+			step.Function = *given.Function.FunctionArn()
+		}
+		steps = append(steps, step)
+	}
+	return steps
 }

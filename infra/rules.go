@@ -25,13 +25,17 @@ func (d *NodeDrainer) addEventRules(machines []constructs.IDependable) []constru
 	if d.settings.Launch.Enabled {
 		hookTypes, hookNames = append(hookTypes, event.TypeLaunch), append(hookNames, config.LaunchName(d.name))
 	}
+	ofHooks := map[string]any{"LifecycleHookName": hookNames}
+	if d.settings.Observes() {
+		ofHooks = nil // Any party's termination hook tells that an instance is leaving.
+	}
 	var rules []constructs.IDependable
 	for _, r := range []struct {
 		id, source, function string
 		types                []string
 		detail               map[string]any
 	}{
-		{"HookEvents", "aws.autoscaling", "dispatch", hookTypes, map[string]any{"LifecycleHookName": hookNames}},
+		{"HookEvents", "aws.autoscaling", "dispatch", hookTypes, ofHooks},
 		{"Notices", "aws.ec2", "dispatch", []string{event.TypeSpot, event.TypeCapacityReservation, event.TypeInterruptibleReservation, event.TypeRebalance}, nil},
 		{"StateChanges", "aws.ec2", "dispatch", []string{event.TypeStateChange}, map[string]any{"state": event.DownStates}},
 		{"Maintenance", "aws.health", "dispatch", []string{event.TypeHealth},

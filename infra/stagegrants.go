@@ -21,10 +21,10 @@ func (d *NodeDrainer) stageGrants() map[stage.Name][]grant {
 	return map[stage.Name][]grant{
 		stage.ResolveNode: slices.Concat(d.onGroups("RecordLifecycleActionHeartbeat"), instanceAndGroup, survival, status,
 			describe("autoscaling:DescribeLifecycleHooks"), when(d.settings.DiscoverClusters, describe("eks:ListClusters"))),
-		stage.TakeTurn: slices.Concat(instanceAndGroup, activities),
+		stage.TakeTurn: slices.Concat(instanceAndGroup, activities, d.onPauses()),
 		// It reads activities only for the first graph, on which it runs TakeTurn too.
-		stage.Deregister: slices.Concat(instance, search, leave, activities),
-		stage.EvictBatch: slices.Concat(instance, status, describe("ec2:DescribeInstanceStatus")),
+		stage.Deregister: slices.Concat(instance, search, leave, activities, d.onPauses()),
+		stage.EvictBatch: slices.Concat(instance, status, describe("ec2:DescribeInstanceStatus"), d.onPauses()),
 		stage.CheckPods:  instance,
 		// It searches only for the first graph, on which it runs Verify too.
 		stage.CheckELB: slices.Concat(instance, search, leave, describe("elasticloadbalancing:DescribeTargetGroupAttributes")),
@@ -52,14 +52,19 @@ func (d *NodeDrainer) drainFunctions() []function {
 		{name: "attention", purpose: "Fails a drain with its cause, and resumes it on redrive", grants: slices.Concat(
 			heartbeat, membership, d.onExecutions("states:DescribeExecution"))},
 		{name: "restore", purpose: "Returns instances that survived to service", signsIn: true, timeout: 55 * time.Second, grants: slices.Concat(
-			describe("ec2:DescribeInstances"), survival, listClusters, d.onDrainedTag("ec2:DeleteTags"),
-			when(d.settings.DiscoverClusters, describe("autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeLifecycleHooks")),
+			instanceAndGroup, survival, listClusters, d.onDrainedTag("ec2:DeleteTags"),
+			when(d.settings.DiscoverClusters, describe("autoscaling:DescribeLifecycleHooks")),
 			d.onBalancers("RegisterTargets", "RegisterInstancesWithLoadBalancer"), d.onExecutions("states:DescribeExecution"))},
 		{name: "refresh", purpose: "Marks the Nodes of instance refreshes, and stops a roll that has gone wrong", signsIn: true, timeout: 55 * time.Second, grants: slices.Concat(
 			instanceAndGroup, refreshes, describe("ec2:DescribeLaunchTemplates"), listClusters,
 			when(d.settings.DiscoverClusters, describe("autoscaling:DescribeLifecycleHooks")),
 			d.onSelectedGroups("CancelInstanceRefresh"), d.onRollTag(), d.onFunction("notify"), on(d.stateMachineARN(), "states:ListExecutions"))},
 	}
+	// It is deployed without steps too, for the executions that began before the last was removed.
+	table = append(table, function{
+		name: stage.UserFunction, purpose: "Calls your own steps", signsIn: true, timeout: 15 * time.Minute,
+		grants: slices.Concat(heartbeat, describe("ec2:DescribeInstances"), d.onExecutions("states:DescribeExecution"), d.onPauses(), d.onUserSteps()),
+	})
 	grants := d.stageGrants()
 	for _, s := range stage.Drain {
 		table = append(table, function{

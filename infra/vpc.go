@@ -64,7 +64,7 @@ func (d *NodeDrainer) chooseSubnets(vpc awsec2.IVpc, selection *awsec2.SubnetSel
 // after it has left. Lambda's own calls name no source function, so our code cannot use the grant.
 func (d *NodeDrainer) allowLeavingVPC() {
 	for _, function := range d.clusterFunctions() {
-		allow(function.Role(), []grant{{
+		allowInAnyMode(function.Role(), []grant{{
 			actions: []string{"ec2:DescribeNetworkInterfaces", "ec2:DeleteNetworkInterface"}, resources: []string{"*"},
 			conditions: map[string]any{"Null": map[string]any{"lambda:SourceFunctionArn": "true"}},
 			wildcard:   wildcard{`\*`, "Lambda deletes the network interfaces of a function that has left a VPC. The condition admits only Lambda itself."},

@@ -10,6 +10,7 @@ import (
 	sfn "github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctions"
 	"github.com/aws/constructs-go/constructs/v10"
 
+	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 )
@@ -27,7 +28,7 @@ type Functions map[string]awslambda.Function
 //	                          the next stage
 //
 // The step names the state that it wants in $.next, and a Wait's length in $.waitSeconds.
-func Drain(scope constructs.Construct, functions Functions) sfn.IChainable {
+func Drain(scope constructs.Construct, functions Functions, settings config.Settings) sfn.IChainable {
 	// A Task that throws, and not a Fail state, which a redrive would only enter again.
 	needsAttention := task(scope, string(stage.NeedsAttention), "Fails the execution with its cause and the fix, and passes when it is redriven.",
 		functions["attention"], payload(stage.NeedsAttention), nil)
@@ -38,12 +39,13 @@ func Drain(scope constructs.Construct, functions Functions) sfn.IChainable {
 		stage.Done:           succeed(scope, "The drain has ended, and the output has its receipt."),
 	}
 	choices := map[stage.Name]sfn.Choice{}
-	for _, s := range stage.Drain {
-		step := task(scope, string(s.Name), s.Comment, functions[s.Function], payload(s.Name), nil)
+	route := routeOf(settings)
+	for _, s := range route.stages {
+		step := taskWithin(s.Limit(), scope, string(s.Name), s.Comment, functions[s.Function], payloadOf(s), nil)
 		neverRetry(step, failure.Names)
 		retryFaults(step, sfn.Errors_ALL())
 		step.AddCatch(needsAttention, &sfn.CatchProps{ResultPath: new("$.error")})
-		states[s.Name], choices[s.Name] = step, choice(scope, s.Question, choiceComment(s))
+		states[s.Name], choices[s.Name] = step, choice(scope, s.Question, choiceComment(s, route))
 		step.Next(choices[s.Name])
 		for _, w := range s.Waits {
 			sleep := wait(scope, string(w.Name), w.Comment)
@@ -57,33 +59,39 @@ func Drain(scope constructs.Construct, functions Functions) sfn.IChainable {
 		notify.Next(states[n.Then])
 		states[n.Name] = notify
 	}
-	for _, s := range stage.Drain {
+	for _, s := range route.stages {
 		for _, branch := range s.Branches() {
 			asked := sfn.Condition_StringEquals(new("$.next"), new(string(branch.To)))
-			choices[s.Name].When(asked, states[branch.To], &sfn.ChoiceTransitionOptions{Comment: &branch.When})
+			choices[s.Name].When(asked, states[route.towards(s, branch.To)], &sfn.ChoiceTransitionOptions{Comment: &branch.When})
 		}
-		choices[s.Name].Otherwise(states[s.Next()])
+		choices[s.Name].Otherwise(states[route.towards(s, s.Next())])
 	}
 	first := states[stage.Drain[0].Name]
 	needsAttention.Next(first)
 	return first
 }
 
-func choiceComment(s stage.Stage) string {
+func choiceComment(s stage.Stage, route route) string {
 	var answers []string
 	for _, branch := range s.Branches() {
-		answers = append(answers, fmt.Sprintf("%s for '%s'", branch.To, branch.When))
+		answers = append(answers, fmt.Sprintf("%s for '%s'", route.towards(s, branch.To), branch.When))
 	}
-	return fmt.Sprintf("Goes on to %s, unless %s asks for %s.", s.Next(), s.Name, strings.Join(answers, ", or "))
+	return fmt.Sprintf("Goes on to %s, unless %s asks for %s.", route.towards(s, s.Next()), s.Name, strings.Join(answers, ", or "))
 }
 
-func payload(name stage.Name) sfn.TaskInput {
-	return sfn.TaskInput_FromObject(&map[string]any{
+func payload(name stage.Name) sfn.TaskInput { return payloadOf(stage.Stage{Name: name}) }
+
+func payloadOf(s stage.Stage) sfn.TaskInput {
+	fields := map[string]any{
 		"drain.$":        "$",
 		"graph":          stage.GraphVersion,
-		"stage":          string(name),
+		"stage":          string(s.Name),
 		"executionArn.$": "$$.Execution.Id",
 		"startTime.$":    "$$.Execution.StartTime",
 		"redriveCount.$": "$$.Execution.RedriveCount",
-	})
+	}
+	if s.UserStep != "" {
+		fields["userStep"], fields["point"] = s.UserStep, string(s.Point)
+	}
+	return sfn.TaskInput_FromObject(&fields)
 }

@@ -1,6 +1,8 @@
 package statemachine
 
 import (
+	"time"
+
 	"github.com/aws/aws-cdk-go/awscdk/v2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 	sfn "github.com/aws/aws-cdk-go/awscdk/v2/awsstepfunctions"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/stage"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // lambdaFaults are the errors of a function that did not get to answer.
@@ -19,11 +22,18 @@ var lambdaFaults = *jsii.Strings(
 )
 
 func task(scope constructs.Construct, name, comment string, function awslambda.IFunction, payload sfn.TaskInput, resultPath *string) sfn.TaskStateBase {
+	return taskWithin(timing.StepLimit, scope, name, comment, function, payload, resultPath)
+}
+
+// taskSlack is for a cold start, and for the function's own margin past its limit.
+const taskSlack = 18 * time.Second
+
+func taskWithin(limit time.Duration, scope constructs.Construct, name, comment string, function awslambda.IFunction, payload sfn.TaskInput, resultPath *string) sfn.TaskStateBase {
 	return awsstepfunctionstasks.NewLambdaInvoke(scope, &name, &awsstepfunctionstasks.LambdaInvokeProps{
 		Comment: &comment, LambdaFunction: function, Payload: payload, ResultPath: resultPath,
 		PayloadResponseOnly:      new(true), // so that a step's output opens with its summary
 		RetryOnServiceExceptions: new(false),
-		TaskTimeout:              sfn.Timeout_Duration(awscdk.Duration_Seconds(new(40.0))),
+		TaskTimeout:              sfn.Timeout_Duration(awscdk.Duration_Seconds(new((limit + taskSlack).Seconds()))),
 	})
 }
 

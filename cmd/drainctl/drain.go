@@ -18,13 +18,13 @@ import (
 )
 
 func (c *cli) drainCommand() *cobra.Command {
-	var terminate, decrement bool
+	var terminate, decrement, yes bool
 	command := &cobra.Command{
 		Use:   "drain NODE|INSTANCE",
 		Short: "Drain a node, and follow the drain",
 		Long: `Drain a node, and print each step as it happens. The instance keeps running, cordoned, unless
 --terminate is given. A node's name is looked up through your kubeconfig; an instance ID needs none.
-Interrupting drainctl does not stop the drain.`,
+Interrupting drainctl does not stop the drain, and the same command attaches to one that is running.`,
 		Args: cobra.MatchAll(one("one node or instance"), func(*cobra.Command, []string) error {
 			if decrement && !terminate {
 				return errors.New("--decrement needs --terminate")
@@ -32,14 +32,17 @@ Interrupting drainctl does not stop the drain.`,
 			return nil
 		}),
 		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error {
-			instanceID, err := c.instanceOf(ctx, args[0])
+			instanceID, err := c.instanceInCluster(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			var name string
-			if terminate {
-				name, err = c.startByTerminating(ctx, s, instanceID, decrement)
-			} else {
+			name := s.underWay(ctx, instanceID, terminate)
+			switch {
+			case name != "":
+				c.progress().line("%s is being drained already", instanceID)
+			case terminate:
+				name, err = c.startByTerminating(ctx, s, instanceID, decrement, yes)
+			default:
 				name, err = c.startByHand(ctx, s, instanceID)
 			}
 			if err != nil {
@@ -51,26 +54,21 @@ Interrupting drainctl does not stop the drain.`,
 	}
 	command.Flags().BoolVar(&terminate, "terminate", false, "have Auto Scaling terminate and replace the instance, once it is drained")
 	command.Flags().BoolVar(&decrement, "decrement", false, "with --terminate: shrink the group, and do not replace the instance")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "with --terminate on a terminal: do not show the plan and ask")
 	command.Flags().StringVar(&c.cluster, "cluster", "", "the cluster that the node must belong to; also chooses the context")
 	return command
 }
 
-func (c *cli) instanceOf(ctx context.Context, reference string) (string, error) {
-	if trigger.IsInstanceID(reference) {
-		return reference, nil
+// underWay returns the name of a running drain that does what was asked for, or "".
+func (s *stack) underWay(ctx context.Context, instanceID string, terminate bool) string {
+	// Starting a drain has never needed the right to list them, and two drains of one node do no harm.
+	running, _ := s.executionsOf(ctx, instanceID, cloud.Running)
+	for _, o := range running {
+		if o.onHook() && o.document.Action != config.ActionCordon || o.Trigger == trigger.Manual && !terminate {
+			return o.Name
+		}
 	}
-	k, err := c.openCluster()
-	if err != nil {
-		return "", fmt.Errorf("%w; an instance ID needs no kubeconfig", err)
-	}
-	node, err := k.find(ctx, reference)
-	if err != nil {
-		return "", fmt.Errorf("%w; an instance ID needs no kubeconfig", err)
-	}
-	if node.InstanceID == "" {
-		return "", fmt.Errorf("the providerID of node %s names no EC2 instance: name a node that runs on EC2", node.Name)
-	}
-	return node.InstanceID, nil
+	return ""
 }
 
 // startByHand gives the input that a person would type into the console, so the same checks apply.
@@ -84,11 +82,14 @@ func (c *cli) startByHand(ctx context.Context, s *stack, instanceID string) (str
 }
 
 // startByTerminating returns the name of the execution that the hook starts.
-func (c *cli) startByTerminating(ctx context.Context, s *stack, instanceID string, decrement bool) (string, error) {
+func (c *cli) startByTerminating(ctx context.Context, s *stack, instanceID string, decrement, yes bool) (string, error) {
 	if err := s.readSettings(ctx); err != nil {
 		return "", err
 	}
 	group, err := s.groupThatDrains(ctx, instanceID, c.cluster)
+	if err == nil && !yes {
+		err = c.confirmWithPlan(ctx, s, instanceID, "Drain and terminate "+instanceID+"? That cannot be taken back.")
+	}
 	if err != nil {
 		return "", err
 	}
@@ -115,6 +116,9 @@ func (c *cli) startByTerminating(ctx context.Context, s *stack, instanceID strin
 func (s *stack) groupThatDrains(ctx context.Context, instanceID, wantedCluster string) (string, error) {
 	refuse := func(format string, args ...any) (string, error) {
 		return "", fmt.Errorf("not terminating %s: %s", instanceID, fmt.Sprintf(format, args...))
+	}
+	if s.Observes() {
+		return refuse("stack %s is in observe mode, so it would not be drained", s.Name)
 	}
 	members, err := s.aws.Memberships(ctx, instanceID)
 	if err != nil {
@@ -143,7 +147,7 @@ func (s *stack) groupThatDrains(ctx context.Context, instanceID, wantedCluster s
 		return "", err
 	}
 	// A tag that names no action is passed over, here as in the drain.
-	action, _ := trigger.Request{Trigger: trigger.Termination}.Action(s.Events, instance.Tags, group.Tags)
+	action, _ := trigger.Request{Trigger: trigger.Termination}.Action(ownership.SettingsOf(s.Settings, instance.Tags, group.Name, group.Tags).Events, instance.Tags, group.Tags)
 	switch cluster, tagged := ownership.ServedCluster(s.Settings, instance.Tags, group.Tags); {
 	case cluster == "" && tagged:
 		return refuse("it belongs to a cluster that stack %s does not serve: check --stack", s.Name)

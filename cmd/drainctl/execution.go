@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/cmd/drainctl/timeline"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
@@ -35,18 +36,32 @@ type overview struct {
 	InstanceID string          `json:"instanceId,omitempty"`
 	Cluster    string          `json:"cluster,omitempty"`
 	Node       string          `json:"node,omitempty"`
+	Group      string          `json:"group,omitempty"`
+	Policy     string          `json:"policy,omitempty"`
 	Trigger    trigger.Trigger `json:"trigger,omitempty"`
+	Outcome    drain.Outcome   `json:"outcome,omitempty"`
 	Summary    string          `json:"summary,omitempty"`
 	Error      string          `json:"error,omitempty"`
 	Cause      string          `json:"cause,omitempty"`
+
+	// document is empty if the history has none.
+	document *drain.Document
+}
+
+// onHook reports whether the drain is one that a termination hook has started.
+func (o overview) onHook() bool {
+	return o.Trigger == trigger.Termination || o.Trigger == trigger.Final
 }
 
 func overviewOf(execution cloud.Execution, story *timeline.Timeline) overview {
-	o := overview{Execution: execution, Error: story.Error, Cause: story.Cause}
+	o := overview{Execution: execution, Error: story.Error, Cause: story.Cause, document: cmp.Or(story.Document, &drain.Document{})}
 	o.InstanceID, o.Trigger, _ = trigger.ParseExecutionName(execution.Name)
 	if d := story.Document; d != nil {
 		o.InstanceID, o.Trigger = cmp.Or(d.Instance.ID, d.Request.InstanceID, o.InstanceID), d.Request.Trigger
 		o.Cluster, o.Node, o.Summary = d.Cluster, cmp.Or(d.Node.Name, d.Request.Node), d.Summary
+		if o.Group, o.Policy = cmp.Or(d.Instance.Group, d.Request.Group), d.Policy; d.Receipt != nil {
+			o.Outcome = d.Receipt.Outcome
+		}
 	}
 	return o
 }

@@ -68,13 +68,13 @@ func (c *cli) follow(ctx context.Context, s *stack, arn string) error {
 		c.messages.line("the drain goes on without drainctl: `drainctl show --follow %s` picks it up", arn)
 		return err
 	}
-	r := s.reportOf(execution, &story)
+	r := s.accountOf(ctx, execution, &story)
 	c.print(r, func() { c.out.ending(r) })
 	return verdictOn(r)
 }
 
 // verdictOn is nil only if nothing is left on the instance, so that a script can rely on it.
-func verdictOn(r report) error {
+func verdictOn(r account) error {
 	switch {
 	case r.Error == string(failure.BadInput):
 		return badNews("the stack refused the request, and touched nothing")

@@ -58,6 +58,7 @@ func (c *cli) listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			c.tellOfPauses(ctx, s)
 			c.print(overviews, func() {
 				if len(overviews) == 0 {
 					c.messages.line("%s has no such drain in the last %s", s, since)

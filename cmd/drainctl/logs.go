@@ -33,12 +33,17 @@ func (c *cli) logsCommand() *cobra.Command {
 	var follow bool
 	since := lookBack{config.Duration(time.Hour)}
 	command := &cobra.Command{
-		Use:   "logs [INSTANCE|EXECUTION]",
+		Use:   "logs [NODE|INSTANCE|EXECUTION]",
 		Short: "Print the functions' logs",
 		Long:  "Print the logs of all functions, or their lines about one instance or execution.",
 		Args:  cobra.MaximumNArgs(1),
 	}
-	command.RunE = c.onStack(func(ctx context.Context, s *stack, args []string) error {
+	command.RunE = c.onStack(func(ctx context.Context, s *stack, args []string) (err error) {
+		if len(args) == 1 {
+			if args[0], err = c.executionOrInstance(ctx, s, args[0]); err != nil {
+				return err
+			}
+		}
 		reader := &logReader{
 			client: cloudwatchlogs.NewFromConfig(s.aws.WithAttempts(patientAttempts).Config()),
 			group:  config.LogGroupName(s.Name), from: since.start(), seen: map[string]time.Time{},
@@ -78,6 +83,8 @@ func (c *cli) printLogs(ctx context.Context, reader *logReader, follow bool) err
 type logReader struct {
 	client      cloudwatchlogs.FilterLogEventsAPIClient
 	group, term string
+	// streams, if set, is how the names of the streams to read begin.
+	streams string
 	// exact must be in a line too: a term also matches the longer names that contain it.
 	exact string
 	from  time.Time
@@ -88,6 +95,9 @@ type logReader struct {
 
 func (r *logReader) read(ctx context.Context, visit func(logLine)) error {
 	input := &cloudwatchlogs.FilterLogEventsInput{LogGroupName: &r.group, StartTime: new(r.from.UnixMilli())}
+	if r.streams != "" {
+		input.LogStreamNamePrefix = &r.streams
+	}
 	if r.term != "" {
 		input.FilterPattern = new(`"` + r.term + `"`)
 	}

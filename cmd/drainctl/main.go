@@ -75,11 +75,12 @@ Exit codes: 0 all is well; 1 a check failed, or a drain is blocked or did not dr
 	flags.StringVar(&c.stackName, "stack", "", "the stack's name (default: the one in "+envStateMachine+", or "+defaultStack+")")
 	flags.StringVar(&c.region, "region", "", "AWS region")
 	flags.StringVar(&c.profile, "profile", "", "AWS profile")
-	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig file, for plan, roll and drain NODE")
-	flags.StringVar(&c.kubeContext, "context", "", "kubeconfig context, for plan, roll and drain NODE")
+	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig file, for plans and for the names of nodes")
+	flags.StringVar(&c.kubeContext, "context", "", "kubeconfig context, for plans and for the names of nodes")
 	flags.VarP(&c.format, "output", "o", "text or json")
 	root.AddCommand(
 		c.doctorCommand(), c.planCommand(), c.drainCommand(), c.rollCommand(), c.listCommand(), c.showCommand(),
+		c.reportCommand(), c.pauseCommand(), c.resumeCommand(), c.cancelCommand(), c.restoreCommand(),
 		c.retryCommand(), c.releaseCommand(), c.logsCommand(), c.rbacCommand(), c.versionCommand(),
 	)
 	return root

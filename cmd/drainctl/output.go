@@ -136,3 +136,5 @@ func span(d time.Duration) string {
 	}
 	return config.Duration(d.Round(time.Second)).String()
 }
+
+func spanOf(seconds float64) string { return span(time.Duration(seconds * float64(time.Second))) }

@@ -7,14 +7,12 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodedrainer/node-drainer/cmd/drainctl/forecast"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
-	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/forecast"
 )
 
 // nodePlan has either a forecast, or the reason why no drain would touch the node.
@@ -22,9 +20,12 @@ type nodePlan struct {
 	Node       string `json:"node"`
 	InstanceID string `json:"instanceId,omitempty"`
 	LeftAlone  string `json:"leftAlone,omitempty"`
+	Policy     string `json:"policy,omitempty"`
 	*forecast.Forecast
 	// Unread names the kinds of object that the user may not read, and that the forecast went without.
 	Unread []string `json:"unread,omitempty"`
+
+	settings config.Settings
 }
 
 func (p nodePlan) blocked() bool { return p.Forecast != nil && len(p.Blocked) > 0 }
@@ -48,17 +49,18 @@ kubeconfig, and changes nothing.`,
 			if err != nil {
 				return err
 			}
+			s := &stack{Deployment: config.Deployment{Settings: settings}}
 			k, err := c.openCluster()
 			if err == nil && settingsFile == "" {
-				settings, err = c.deployedSettings(ctx)
+				s, err = c.stackWithSettings(ctx)
 			}
 			if err != nil {
 				return err
 			}
 			if all {
-				return c.planCluster(ctx, k, settings, strict)
+				return c.planCluster(ctx, k, s, strict)
 			}
-			return c.planNode(ctx, k, settings, args[0], strict)
+			return c.planNode(ctx, k, s, args[0], strict)
 		},
 	}
 	command.Flags().BoolVar(&all, "all", false, "find the nodes that cannot be drained today")
@@ -68,15 +70,15 @@ kubeconfig, and changes nothing.`,
 	return command
 }
 
-func (c *cli) deployedSettings(ctx context.Context) (config.Settings, error) {
+func (c *cli) stackWithSettings(ctx context.Context) (*stack, error) {
 	s, err := c.findStack(ctx)
 	if err == nil {
 		err = s.explain(s.readSettings(ctx))
 	}
 	if err != nil {
-		return config.Settings{}, fmt.Errorf("%w; with --config FILE, plan needs no AWS", err)
+		return nil, fmt.Errorf("%w; with --config FILE, plan needs no AWS", err)
 	}
-	return s.Settings, nil
+	return s, nil
 }
 
 // fileSettings prints the mistakes of a file, or else its warnings, a line each. No path gives the defaults.
@@ -110,37 +112,34 @@ func readAtMost(path string, size int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, size))
 }
 
-func (c *cli) planNode(ctx context.Context, k *cluster, settings config.Settings, reference string, strict bool) error {
-	node, err := k.find(ctx, reference)
+func (c *cli) planNode(ctx context.Context, k *cluster, s *stack, reference string, strict bool) error {
+	plan, err := c.planOne(ctx, k, s, reference)
 	if err != nil {
 		return err
 	}
-	survey, err := k.survey(ctx, node.Name)
-	if err != nil {
-		return err
-	}
-	plan := planOf(node, survey, settings)
-	c.print(plan, func() { c.out.nodePlan(plan, k.context, settings) })
+	c.print(plan, func() { c.out.nodePlan(plan, k.context) })
 	switch {
 	case plan.blocked():
-		return badNews("%s would block the drain of %s", display.Count(len(plan.Blocked), "pod"), node.Name)
+		return badNews("%s would block the drain of %s", display.Count(len(plan.Blocked), "pod"), plan.Node)
 	case strict && plan.harmful():
-		return badNews("the drain of %s would cause %s", node.Name, display.Count(len(plan.Outages()), "outage"))
+		return badNews("the drain of %s would cause %s", plan.Node, display.Count(len(plan.Outages()), "outage"))
 	default:
 		return nil
 	}
 }
 
-func (c *cli) planCluster(ctx context.Context, k *cluster, settings config.Settings, strict bool) error {
+func (c *cli) planCluster(ctx context.Context, k *cluster, s *stack, strict bool) error {
 	survey, err := k.survey(ctx, "")
 	if err != nil {
 		return err
 	}
-	plans := []nodePlan{}
+	plans, err := c.plansOf(ctx, s, survey, survey.Nodes...)
+	if err != nil {
+		return err
+	}
 	var blocked, harmful int
-	for _, node := range survey.Nodes {
-		plan := planOf(node, survey, settings)
-		if plans = append(plans, plan); plan.blocked() {
+	for _, plan := range plans {
+		if plan.blocked() {
 			blocked++
 		} else if plan.harmful() {
 			harmful++
@@ -155,18 +154,4 @@ func (c *cli) planCluster(ctx context.Context, k *cluster, settings config.Setti
 	default:
 		return nil
 	}
-}
-
-func planOf(node *kube.Node, survey *survey, settings config.Settings) nodePlan {
-	plan := nodePlan{Node: node.Name, InstanceID: node.InstanceID}
-	switch {
-	case node.Karpenters():
-		plan.LeftAlone = "Karpenter drains it"
-	case node.InstanceID == "":
-		plan.LeftAlone = "its providerID names no EC2 instance"
-	default:
-		plan.Forecast = new(forecast.Of(survey.Pods[node.Name], survey.Budgets, survey.around(node.Name), settings, node.Unreachable, time.Now()))
-		plan.Unread = survey.unreadKinds()
-	}
-	return plan
 }

@@ -2,11 +2,12 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
-	"github.com/nodedrainer/node-drainer/cmd/drainctl/forecast"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/forecast"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
@@ -22,13 +23,22 @@ var spotTitles = map[forecast.Fit]string{
 	forecast.DoesNotFit:  "Does not fit a spot notice:",
 }
 
-func (p *printer) nodePlan(plan nodePlan, context string, settings config.Settings) {
+func (p *printer) nodePlan(plan nodePlan, context string) {
+	settings := plan.settings
 	if plan.Forecast == nil {
 		p.line("node %s of context %s is left alone: %s", plan.Node, context, plan.LeftAlone)
 		return
 	}
 	p.line("node %s (%s) of context %s: %s to move, %d blocked, %d to stay, %s", plan.Node, plan.InstanceID, context,
 		display.Count(len(plan.Goes), "pod"), len(plan.Blocked), len(plan.Stays), display.Count(len(plan.Outages()), "outage"))
+	if plan.Policy != "" {
+		p.line("Policy %s applies.", plan.Policy)
+	}
+	for _, point := range config.Points {
+		p.section("Your steps "+string(point)+":", rowsOf(settings.Steps.At(point), func(step config.Step) []string {
+			return []string{step.Name, "within " + step.Timeout.String(), "on failure: " + string(step.OnFailure)}
+		}))
+	}
 	if len(plan.Goes) > 0 {
 		p.section("Goes, in this order:", append([][]string{{"ROUND", "TIER", "POD", "GRACE", "NOTE"}}, rowsOf(plan.Goes, moveRow)...))
 	}
@@ -90,7 +100,11 @@ func (p *printer) unread(kinds []string) {
 
 func (p *printer) clusterPlan(plans []nodePlan, context string, unread []string) {
 	p.line("context %s has %s", context, display.Count(len(plans), "node"))
-	p.table("  ", append([][]string{{"NODE", "DRAIN", "PODS", "FITS SPOT", "OUTAGES"}}, rowsOf(plans, func(plan nodePlan) []string {
+	head := []string{"NODE", "DRAIN", "PODS", "FITS SPOT", "OUTAGES"}
+	if slices.ContainsFunc(plans, func(plan nodePlan) bool { return plan.Policy != "" }) {
+		head = append(head, "POLICY")
+	}
+	p.table("  ", append([][]string{head}, rowsOf(plans, func(plan nodePlan) []string {
 		verdict := "free"
 		switch {
 		case plan.Forecast == nil:
@@ -100,7 +114,7 @@ func (p *printer) clusterPlan(plans []nodePlan, context string, unread []string)
 		case len(plan.Paces) > 0:
 			verdict = "paced"
 		}
-		return []string{plan.Node, verdict, strconv.Itoa(len(plan.Goes) + len(plan.Blocked)), string(plan.Spot.Fits), strconv.Itoa(len(plan.Outages()))}
+		return []string{plan.Node, verdict, strconv.Itoa(len(plan.Goes) + len(plan.Blocked)), string(plan.Spot.Fits), strconv.Itoa(len(plan.Outages())), plan.Policy}
 	})...))
 	p.harmByNode(plans)
 	p.unread(unread)

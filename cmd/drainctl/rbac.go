@@ -8,7 +8,7 @@ import (
 )
 
 func (c *cli) rbacCommand() *cobra.Command {
-	var replaceFirst bool
+	var replaceFirst, observe bool
 	var namespaces []string
 	command := &cobra.Command{
 		Use: "rbac", Short: "Print the RBAC manifest that each served cluster needs", Args: cobra.NoArgs,
@@ -23,6 +23,10 @@ func (c *cli) rbacCommand() *cobra.Command {
 			switch {
 			case c.format == asJSON:
 				return misuse("the manifest is YAML: leave out -o json")
+			case observe && (replaceFirst || len(namespaces) > 0):
+				return misuse("--observe goes with no other flag")
+			case observe:
+				c.out.write(deploy.ObserverRBAC)
 			case replaceFirst:
 				c.out.write(deploy.ReplaceFirst(namespaces...))
 			case len(namespaces) > 0:
@@ -34,6 +38,7 @@ func (c *cli) rbacCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&replaceFirst, "replace-first", false, "print the second manifest, which lets drains detach pods from their ReplicaSets")
+	command.Flags().BoolVar(&observe, "observe", false, "print the manifest for observe mode, which only lets the stack read")
 	// A list would take an empty value for no namespace, and so grant all.
 	command.Flags().StringArrayVarP(&namespaces, "namespace", "n", nil, "grant that in this namespace only; may be repeated")
 	return command

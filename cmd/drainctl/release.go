@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
-	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // released is what release did.
@@ -22,22 +20,22 @@ type released struct {
 }
 
 func (c *cli) releaseCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "release INSTANCE",
+	var yes bool
+	command := &cobra.Command{
+		Use:   "release NODE|INSTANCE",
 		Short: "Let an instance go at once, drained or not",
 		Long: `Complete our termination hook with CONTINUE, and stop the drain that it started. Pods that are still
 on the instance die with it. Other parties' hooks are left as they are. No cluster has to answer.`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 || !trigger.IsInstanceID(args[0]) {
-				return errors.New("release takes one instance ID, such as i-0123456789abcdef0: a drain's name starts with it")
-			}
-			return nil
-		},
-		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error { return c.release(ctx, s, args[0]) }),
+		Args: one("one node or instance"),
+		RunE: c.onDrained(func(ctx context.Context, s *stack, instanceID string) error {
+			return c.release(ctx, s, instanceID, yes)
+		}),
 	}
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "on a terminal: do not show the plan and ask")
+	return command
 }
 
-func (c *cli) release(ctx context.Context, s *stack, instanceID string) error {
+func (c *cli) release(ctx context.Context, s *stack, instanceID string, yes bool) error {
 	// This is the way out when things are broken, so a function that cannot run must not bar it.
 	// The hook that is named after the stack is ours whatever the settings say.
 	unread := s.readSettings(ctx)
@@ -53,6 +51,11 @@ func (c *cli) release(ctx context.Context, s *stack, instanceID string) error {
 	member, inGroup := members[instanceID]
 	if !inGroup {
 		return badNews("nothing holds %s: it is in no Auto Scaling group of %s", instanceID, s.Region)
+	}
+	if member.Waits() && !yes {
+		if err := c.confirmWithPlan(ctx, s, instanceID, "Release "+instanceID+" without that drain? The pods that are still on it die with it."); err != nil {
+			return err
+		}
 	}
 	result := released{InstanceID: instanceID, Group: member.Group, Hook: s.HookName()}
 	// The hook first: if that fails, the drain is still there to complete it.
@@ -87,7 +90,7 @@ func (s *stack) stopHookDrains(ctx context.Context, instanceID string) ([]string
 	stopped := []string{}
 	running, err := s.executionsOf(ctx, instanceID, cloud.Running)
 	for _, o := range running {
-		if o.Trigger != trigger.Termination && o.Trigger != trigger.Final {
+		if !o.onHook() {
 			continue
 		}
 		if err := s.aws.Stop(ctx, o.ARN, "the instance was released with drainctl release"); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,13 +9,13 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
 	"github.com/spf13/cobra"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/doctor"
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
@@ -30,11 +31,12 @@ func (c *cli) retryCommand() *cobra.Command {
 	var all bool
 	since := lookBack{config.Duration(recent)}
 	command := &cobra.Command{
-		Use:   "retry EXECUTION|INSTANCE|--all",
+		Use:   "retry NODE|INSTANCE|EXECUTION|--all",
 		Short: "Redrive one failed drain, or all",
 		Long: `Redrive a drain that failed or was stopped. It gets a fresh timeout and looks at the world again.
---all passes over drains that someone stopped, that a later one has replaced, or whose input was bad.`,
-		Args: oneOrAll("one execution or instance", &all),
+--all passes over drains that someone stopped, that a later one has replaced, whose node is back in
+service, or whose input was bad.`,
+		Args: oneOrAll("one node, instance or execution", &all),
 		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error {
 			if all {
 				return c.retryAll(ctx, s, since.start())
@@ -48,7 +50,7 @@ func (c *cli) retryCommand() *cobra.Command {
 }
 
 func (c *cli) retryOne(ctx context.Context, s *stack, reference string) error {
-	execution, err := s.find(ctx, reference, overview.Failed)
+	execution, err := c.findDrain(ctx, s, reference, overview.Failed)
 	if err != nil {
 		return err
 	}
@@ -73,11 +75,11 @@ func (c *cli) retryAll(ctx context.Context, s *stack, since time.Time) error {
 	if err != nil {
 		return err
 	}
-	results, refused := []retried{}, 0
+	results, refused, inService := []retried{}, 0, s.backInService(ctx, failed)
 	// Oldest first: their instances have been held the longest.
 	slices.SortStableFunc(failed, func(a, b overview) int { return a.StartedAt.Compare(b.StartedAt) })
 	for _, o := range failed {
-		result := retried{Name: o.Name, Reason: whyNotUnasked(o, executions)}
+		result := retried{Name: o.Name, Reason: cmp.Or(whyNotUnasked(o, executions), inService[o.Name])}
 		if result.Reason == "" {
 			if err := s.redrive(ctx, o.Execution); err != nil {
 				result.Reason = s.explain(err).Error()
@@ -123,9 +125,32 @@ func whyNotUnasked(o overview, others []cloud.Execution) string {
 	}
 }
 
+// backInService returns, by execution, why a redrive might empty a node that someone has put back to work.
+// An instance on the hook goes whatever they did, and so does one with a deadline.
+func (s *stack) backInService(ctx context.Context, failed []overview) map[string]string {
+	failed = slices.DeleteFunc(slices.Clone(failed), func(o overview) bool {
+		return o.onHook() || o.Trigger.Traits().Involuntary || o.document.Node.CordonedAt.IsZero() && o.document.Pods.StartedAt.IsZero()
+	})
+	reasons := map[string]string{}
+	for batch := range slices.Chunk(failed, 20) {
+		var ids []string
+		for _, o := range batch {
+			ids = append(ids, o.InstanceID)
+		}
+		report, _ := s.askDoctor(ctx, doctor.Nodes, ids...) // Each node that it lacks gets its reason.
+		for _, o := range batch {
+			if node, read := report.Nodes[o.InstanceID]; !read {
+				reasons[o.Name] = "the stack could not tell whether its node is back in service: name it to redrive it"
+			} else if node.Schedulable {
+				reasons[o.Name] = "node " + node.Name + " is back in service: name it to drain it again"
+			}
+		}
+	}
+	return reasons
+}
+
 func (s *stack) redrive(ctx context.Context, execution cloud.Execution) error {
-	client := sfn.NewFromConfig(s.aws.WithAttempts(patientAttempts).Config())
-	_, err := client.RedriveExecution(ctx, &sfn.RedriveExecutionInput{ExecutionArn: &execution.ARN})
+	err := s.aws.WithAttempts(patientAttempts).Redrive(ctx, execution.ARN)
 	if refusal, refused := errors.AsType[*types.ExecutionNotRedrivable](err); refused {
 		return fmt.Errorf("%s cannot be redriven (%s): start a new drain with `drainctl drain`", execution.Name, aws.ToString(refusal.Message))
 	}

@@ -1,13 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -119,26 +116,6 @@ func (c *cli) roll(ctx context.Context, s *stack, group string, o rollOptions) e
 	}
 	c.progress().line("started instance refresh %s", id)
 	return c.followRoll(ctx, &rollWatch{stack: s, group: group, refreshID: id, old: check.Old})
-}
-
-// confirm takes only a yes for one.
-func (c *cli) confirm(ctx context.Context, question string) error {
-	c.messages.write("\n")
-	c.messages.line("%s Type yes to go on.", question)
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of the input is a no.
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-		return badNews("nothing was started: answer yes, or pass --yes")
-	}
 }
 
 // startRoll is not interrupted half way, since a refresh without its tag would not be guarded.

@@ -11,6 +11,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/doctor"
+	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/ownership"
 	"github.com/nodedrainer/node-drainer/internal/refresh"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
@@ -89,15 +90,16 @@ func (r *rollCheck) judgeStack(report doctor.Report, fleet refresh.Fleet) string
 		}
 	}
 	cluster, selected := ownership.SelectsGroup(settings, fleet.Name, fleet.Tags)
-	action, _ := trigger.Request{Trigger: trigger.Termination}.Action(settings.Events, nil, fleet.Tags)
+	action, _ := trigger.Request{Trigger: trigger.Termination}.Action(ownership.SettingsOf(settings, nil, fleet.Name, fleet.Tags).Events, nil, fleet.Tags)
 	checked := slices.ContainsFunc(report.Checks, func(check doctor.Check) bool { return check.Subject == subject })
 	refuse(fleet.Tags["eks:nodegroup-name"] != "", "it belongs to an EKS managed node group, which EKS rolls itself", "run `aws eks update-nodegroup-version`")
-	refuse(!report.GuardsRolls, "the stack is of release "+report.Version+", which would not stop a bad roll", "deploy the release of this drainctl")
+	refuse(report.Revision < doctor.Revision, "the stack is of release "+report.Version+", which would not stop a bad roll", "deploy the release of this drainctl")
+	refuse(settings.Observes(), "the stack is in observe mode, so nothing would drain its instances", "remove `mode` from the settings, and deploy")
 	refuse(!selected || !checked, "the stack does not hold its instances, so nothing would drain them", "check --stack, the group's cluster tag and the settings under hooks")
 	refuse(action == config.ActionIgnore || action == config.ActionCordon, "its action for termination is "+string(action)+", so its pods would not be moved", "set that to drain")
 	for _, check := range report.Checks {
 		another := strings.HasPrefix(check.Subject, "group ") && check.Subject != subject ||
-			strings.HasPrefix(check.Subject, "cluster ") && cluster != "" && check.Subject != "cluster "+cluster
+			strings.HasPrefix(check.Subject, "instance ") || strings.HasPrefix(check.Subject, "cluster ") && cluster != "" && check.Subject != "cluster "+cluster
 		// Advice on the group is about other replacements than a roll's.
 		if !another && check.Fix != "" {
 			r.Refusals = append(r.Refusals, check)
@@ -134,10 +136,9 @@ func (c *cli) planRoll(ctx context.Context, s *stack, clusterName string, old []
 	if err != nil {
 		return nil, err
 	}
-	for _, node := range survey.Nodes {
-		if slices.Contains(old, node.NamedInstance()) {
-			plans = append(plans, planOf(node, survey, s.Settings))
-		}
+	nodes := slices.DeleteFunc(slices.Clone(survey.Nodes), func(node *kube.Node) bool { return !slices.Contains(old, node.NamedInstance()) })
+	if plans, err = c.plansOf(ctx, s, survey, nodes...); err != nil {
+		return nil, err
 	}
 	// A group whose instances have all failed to join is one that needs rolling, but so it looks from the wrong cluster.
 	if len(plans) == 0 && c.kubeContext == "" {

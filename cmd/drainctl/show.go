@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,20 +14,25 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/drain"
 )
 
-// report is all that is told of one drain.
-type report struct {
+// account is all that is told of one drain.
+type account struct {
 	overview
 	Link     string           `json:"link"`
 	Timeline []timeline.Phase `json:"timeline"`
 	Blockers []string         `json:"blockers,omitempty"`
 	Notes    []string         `json:"notes,omitempty"`
 	Receipt  *drain.Receipt   `json:"receipt,omitempty"`
+	// Fate says when the instance of a hook's drain that did not finish will go.
+	Fate string `json:"fate,omitempty"`
 }
 
-func (s *stack) reportOf(execution cloud.Execution, story *timeline.Timeline) report {
-	r := report{overview: overviewOf(execution, story), Link: s.ExecutionLink(execution.ARN), Timeline: append([]timeline.Phase{}, story.Phases...)}
+func (s *stack) accountOf(ctx context.Context, execution cloud.Execution, story *timeline.Timeline) account {
+	r := account{overview: overviewOf(execution, story), Link: s.ExecutionLink(execution.ARN), Timeline: append([]timeline.Phase{}, story.Phases...)}
 	if d := story.Document; d != nil {
 		r.Blockers, r.Notes, r.Receipt = d.Pods.Blockers, d.Notes, d.Receipt
+	}
+	if r.Failed() && r.onHook() {
+		r.Fate = s.fateOf(ctx, r.overview)
 	}
 	return r
 }
@@ -36,13 +40,13 @@ func (s *stack) reportOf(execution cloud.Execution, story *timeline.Timeline) re
 func (c *cli) showCommand() *cobra.Command {
 	var follow bool
 	command := &cobra.Command{
-		Use:   "show EXECUTION|INSTANCE",
+		Use:   "show NODE|INSTANCE|EXECUTION",
 		Short: "Show a drain's timeline, what blocks it, and its receipt or the cause of its failure",
 		Long: `Show a drain's timeline, what blocks it, and its receipt or the cause of its failure. Name the drain
-by its execution's name or ARN, or by its instance: that means the running drain, or else the newest.`,
-		Args: one("one execution or instance"),
+by its execution's name or ARN, or by its node or instance: that means the running drain, or else the newest.`,
+		Args: one("one node, instance or execution"),
 		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error {
-			execution, err := s.find(ctx, args[0], func(o overview) bool { return o.Status == cloud.Running })
+			execution, err := c.findDrain(ctx, s, args[0], func(o overview) bool { return o.Status == cloud.Running })
 			if err != nil {
 				return err
 			}
@@ -53,7 +57,7 @@ by its execution's name or ARN, or by its instance: that means the running drain
 			if _, err := s.catchUp(ctx, execution.ARN, &story); err != nil {
 				return err
 			}
-			r := s.reportOf(execution, &story)
+			r := s.accountOf(ctx, execution, &story)
 			c.print(r, func() {
 				c.out.heading(r)
 				c.out.section("Timeline (UTC):", rowsOf(r.Timeline, phaseRow))
@@ -66,14 +70,14 @@ by its execution's name or ARN, or by its instance: that means the running drain
 	return command
 }
 
-func (p *printer) heading(r report) {
+func (p *printer) heading(r account) {
 	status := r.Status + " after " + span(r.took())
 	if r.Redrives > 0 {
 		status += " and " + display.Count(r.Redrives, "redrive")
 	}
 	p.table("", slices.DeleteFunc([][]string{
 		{"Execution", r.Name}, {"Status", status}, {"Started", display.Stamp(r.StartedAt)}, {"Trigger", string(r.Trigger)},
-		{"Instance", r.InstanceID}, {"Node", r.Node}, {"Cluster", r.Cluster}, {"Console", r.Link},
+		{"Instance", r.InstanceID}, {"Node", r.Node}, {"Cluster", r.Cluster}, {"Group", r.Group}, {"Policy", r.Policy}, {"Console", r.Link},
 	}, func(row []string) bool { return row[1] == "" }))
 }
 
@@ -86,26 +90,35 @@ func phaseRow(phase timeline.Phase) []string {
 }
 
 // ending prints where the drain stands, or how it ended.
-func (p *printer) ending(r report) {
+func (p *printer) ending(r account) {
 	p.section("Blockers:", rowsOf(r.Blockers, oneCell))
 	p.section("Notes:", rowsOf(r.Notes, oneCell))
 	if r.Failed() {
 		p.section("Cause:", [][]string{{cmp.Or(r.Error, r.Status) + ": " + cmp.Or(r.Cause, "none was given")}})
 	}
+	if r.Fate != "" {
+		p.section("The instance:", [][]string{{r.Fate}})
+	}
 	receipt := r.Receipt
 	if receipt == nil {
 		return
 	}
-	seconds := func(s float64) string { return span(time.Duration(s * float64(time.Second))) }
+	if would := receipt.Would; would != nil {
+		p.section("Observed. Nothing was changed:", rowsOf(append([]string{r.Summary}, laterFindings(would)...), oneCell))
+		return
+	}
 	took := receipt.Seconds
 	rows := [][]string{
 		{"outcome", string(receipt.Outcome)},
 		{"pods", fmt.Sprintf("%d evicted, %d forced", receipt.Evicted, receipt.Forced)},
 		{"time", fmt.Sprintf("%s in all: queue %s, pods %s, volumes %s, balancers %s",
-			seconds(took.Total), seconds(took.Queue), seconds(took.Pods), seconds(took.Volumes), seconds(took.Balancers))},
+			spanOf(took.Total), spanOf(took.Queue), spanOf(took.Pods), spanOf(took.Volumes), spanOf(took.Balancers))},
 	}
 	if receipt.HookResult != "" {
 		rows = append(rows, []string{"hook", receipt.HookResult})
+	}
+	for _, blocker := range receipt.Blockers {
+		rows = append(rows, []string{"blocked", fmt.Sprintf("for %s by %s %s", spanOf(blocker.Seconds), blocker.Kind, blocker.Name)})
 	}
 	for _, outage := range receipt.Outages {
 		rows = append(rows, []string{"outage", outage})
@@ -119,4 +132,9 @@ func (p *printer) ending(r report) {
 		}
 	}
 	p.section("Receipt:", append(rows, rowsOf(receipt.Skipped, func(text string) []string { return []string{"skipped", text} })...))
+}
+
+// laterFindings returns those that the summary has no room for.
+func laterFindings(would *drain.Observation) []string {
+	return slices.Concat(would.Blockers[min(len(would.Blockers), 1):], would.Outages[min(len(would.Outages), 1):])
 }

@@ -33,6 +33,8 @@ const (
 type stack struct {
 	config.Deployment
 	aws *cloud.Account
+	// caller is the operator, as in assumed-role/Admin/alex.
+	caller string
 }
 
 // onStack makes a command of work that needs the deployment.
@@ -72,7 +74,7 @@ func (c *cli) findStack(ctx context.Context) (*stack, error) {
 	}
 	machine := arn.ARN{Partition: caller.Partition, Service: "states", Region: region, AccountID: caller.AccountID, Resource: "stateMachine:" + wanted.Name}
 	deployment, err := config.At(machine.String())
-	return &stack{deployment, account}, err
+	return &stack{deployment, account, caller.Resource}, err
 }
 
 // wantedStack returns as much of the deployment as the flags and the environment say.
@@ -114,9 +116,9 @@ func (s *stack) String() string {
 	return fmt.Sprintf("stack %s in %s of account %s", s.Name, s.Region, s.Account)
 }
 
-func (s *stack) askDoctor(ctx context.Context, scope doctor.Scope) (doctor.Report, error) {
+func (s *stack) askDoctor(ctx context.Context, scope doctor.Scope, instances ...string) (doctor.Report, error) {
 	report := doctor.Report{Settings: config.Defaults()}
-	err := s.aws.Invoke(ctx, config.FunctionName(s.Name, "doctor"), doctor.Question{Scope: scope}, &report)
+	err := s.aws.Invoke(ctx, config.FunctionName(s.Name, "doctor"), doctor.Question{Scope: scope, Instances: instances}, &report)
 	return report, err
 }
 

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodedrainer/node-drainer/cmd/drainctl/forecast"
 	"github.com/nodedrainer/node-drainer/internal/eviction"
+	"github.com/nodedrainer/node-drainer/internal/forecast"
 	"github.com/nodedrainer/node-drainer/internal/kube"
 	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/serving"

@@ -38,7 +38,7 @@ func attend(ctx context.Context, env *lambdaenv.Env, input step.Input) (*drain.D
 	if d.Hook.Held {
 		d.Hook.Held = stillHeld(ctx, env.AWS, cloud.ActionOf(d.Request))
 	}
-	cause := d.Cause(env.Deployment.Drain.HoldFor.Std(), run.Now())
+	cause := d.Cause(run.Settings.Drain.HoldFor.Std(), run.Now())
 	run.Logger().Error(cause, "error", d.Failure.Name)
 	return nil, lambdaenv.Throw(d.Failure.Name, cause)
 }

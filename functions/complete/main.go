@@ -28,7 +28,11 @@ func complete(ctx context.Context, run *step.Run) (stage.Result, error) {
 	if !d.MayRelease(run.StartedAt) {
 		return stage.Result{}, step.StartOver("the last look is too old to release the instance on")
 	}
-	tag(ctx, run)
+	if run.Settings.Observes() {
+		d.Hook.Held = false // The stack was changed in mid-drain, and may no longer answer a hook.
+	} else {
+		tag(ctx, run)
+	}
 	var result string
 	if d.Hook.Held {
 		result = drain.ResultContinue
@@ -53,7 +57,9 @@ func complete(ctx context.Context, run *step.Run) (stage.Result, error) {
 		d.Hook.Held, d.Hook.DeniedSince = false, time.Time{}
 	}
 	measure(run)
-	return d.Close(result, run.Now()), nil
+	closed := d.Close(result, run.Now())
+	run.Logger().Info(drain.ReceiptMessage, "receipt", d.Receipt)
+	return closed, nil
 }
 
 // tag comes before the release, which sets off the state changes that the tag is to silence. A state

@@ -27,7 +27,7 @@ func cordon(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	}
 	result := stage.GoOn(run.CordonSummary())
 	switch {
-	case hurried && hasTimeToLead(ctx, run):
+	case hurried && run.HasTimeToLead(ctx):
 		return result, nil
 	case hurried:
 		// Even the Event waits: EvictBatch records it once the pods have been told.
@@ -39,13 +39,4 @@ func cordon(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	default:
 		return result, nil
 	}
-}
-
-// hasTimeToLead reports whether an involuntary drain should leave its balancers before it evicts.
-func hasTimeToLead(ctx context.Context, run *nodestep.Run) bool {
-	if !run.Doc.LeadTimeRuns(run.Settings.LoadBalancers, run.Now()) {
-		return false
-	}
-	endsBy, err := run.LeadEndsBy(ctx)
-	return err == nil && run.Now().Before(endsBy)
 }

@@ -56,7 +56,7 @@ func dispatch(ctx context.Context, env *lambdaenv.Env, raw json.RawMessage) (any
 func whyNotOurs(ctx context.Context, env *lambdaenv.Env, request trigger.Request) (string, error) {
 	switch {
 	case request.Trigger == trigger.Launch && (!env.Deployment.Launch.Enabled || request.Hook != config.LaunchName(env.Deployment.Name)),
-		request.Trigger == trigger.Termination && request.Hook != env.Deployment.HookName():
+		request.Trigger == trigger.Termination && request.Hook != env.Deployment.HookName() && !env.Deployment.Observes():
 		return "the hook is another party's", nil
 	case request.Trigger == trigger.Launch:
 		return "", nil
@@ -69,10 +69,11 @@ func whyNotOurs(ctx context.Context, env *lambdaenv.Env, request trigger.Request
 	if err != nil {
 		return "", err
 	}
-	if request.LeavesHook(env.Deployment.Settings, instance.Tags, group.Tags) {
+	settings := ownership.SettingsOf(env.Deployment.Settings, instance.Tags, group.Name, group.Tags)
+	if request.LeavesHook(settings, instance.Tags, group.Tags) && !settings.Observes() {
 		return "the action for termination is ignore, and the hook is not the stack's own", nil
 	}
-	return ownership.LeftAlone(request, env.Deployment.Settings, instance.Tags, group.Name, group.Tags, instance.LaunchedAt, env.Now()), nil
+	return ownership.LeftAlone(request, settings, instance.Tags, group.Name, group.Tags, instance.LaunchedAt, env.Now()), nil
 }
 
 // perWindow turns a maintenance request into one for each window that EC2 lists. If EC2 lists none

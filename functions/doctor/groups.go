@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
@@ -26,18 +27,20 @@ func checkGroups(ctx context.Context, env *lambdaenv.Env, letIn []string) []doct
 		subject := "group " + group.Name
 		if present, err := env.AWS.Hooks(ctx, group.Name); err != nil {
 			checks = append(checks, failed(subject, err))
+		} else if env.Deployment.Observes() {
+			checks = append(checks, checkObserved(plan, group, present, subject))
 		} else {
-			checks = append(checks, checkHooks(plan, group, present, subject))
+			checks = slices.Concat(checks, []doctor.Check{checkHooks(plan, group, present, subject)}, checkOtherHooks(plan, group, present, subject))
 		}
 		checks = append(checks, adviseOn(group, subject)...)
 	}
 	if len(checks) == 0 {
-		return []doctor.Check{{
+		checks = []doctor.Check{{
 			Subject: "Auto Scaling", Finding: "no group is selected, so no scale-in is drained",
 			Fix: "tag the groups kubernetes.io/cluster/NAME, list them in hooks.groups, or set hooks.managedNodeGroups",
 		}}
 	}
-	return checks
+	return slices.Concat(checks, checkHeld(ctx, env, groups), checkUnselected(ctx, env, plan))
 }
 
 // adviseOn warns of the group's settings that make drains harder on workloads.

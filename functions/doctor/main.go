@@ -30,11 +30,17 @@ func main() {
 func examine(ctx context.Context, env *lambdaenv.Env, question doctor.Question) (doctor.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
 	defer cancel()
-	report := doctor.Report{GuardsRolls: true, Version: config.Version, Settings: env.Deployment.Settings}
-	if question.Scope == doctor.SettingsOnly {
+	report := doctor.Report{Revision: doctor.Revision, Version: config.Version, Settings: env.Deployment.Settings}
+	switch question.Scope {
+	case doctor.SettingsOnly:
 		return report, nil
+	case doctor.Nodes, doctor.Blockers:
+		var err error
+		report.Nodes, err = lookAt(ctx, env, question)
+		return report, err
 	}
-	grants, err := deploy.Grants()
+	manifest, _ := deploy.For(env.Deployment.Observes())
+	grants, err := deploy.Grants(manifest)
 	if err != nil {
 		return report, err
 	}
@@ -55,7 +61,7 @@ func examine(ctx context.Context, env *lambdaenv.Env, question doctor.Question) 
 	visits.Wait()
 	report.Checks, report.LetIn = slices.Concat(checks...), slices.DeleteFunc(letIn, func(name string) bool { return name == "" })
 	if question.Scope != doctor.SignIn {
-		report.Checks = slices.Concat(report.Checks, checkGroups(ctx, env, report.LetIn), checkServices(ctx, env))
+		report.Checks = slices.Concat(report.Checks, checkGroups(ctx, env, report.LetIn), checkServices(ctx, env), checkStack(ctx, env, names))
 	}
 	return report, nil
 }
@@ -82,18 +88,18 @@ func checkCluster(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clus
 	verbs := doctor.Check{Subject: subject, Finding: fmt.Sprintf("grants all %d verbs that a drain needs", len(grants)-len(wished))}
 	if len(missing) > 0 {
 		verbs.Finding = fmt.Sprintf("%s: does not grant %s", failure.VerbNotGranted, strings.Join(slices.Concat(missing, wished), ", "))
-		verbs.Fix = deploy.ApplyAdvice
+		verbs.Fix = client.GrantFix
 	}
 	checks := []doctor.Check{{Subject: subject, Finding: "is reachable, and sign-in works"}, verbs}
 	if len(missing) == 0 && len(wished) > 0 {
 		checks = append(checks, doctor.Check{
-			Subject: subject, Advice: deploy.ApplyAdvice,
+			Subject: subject, Advice: client.GrantFix,
 			Finding: "does not grant " + strings.Join(wished, ", ") + ", so drains guess the number of replicas, and replace no pod first",
 		})
 	}
 	if scope != doctor.SignIn && len(missing) == 0 {
 		checks = append(checks, checkNodes(ctx, client, subject)...)
-		if env.Deployment.Drain.ReplaceFirst {
+		if !env.Deployment.Observes() && slices.ContainsFunc(env.Deployment.Variants(), func(s config.Settings) bool { return s.Drain.ReplaceFirst }) {
 			checks = append(checks, checkReplaceFirst(ctx, client, subject))
 		}
 	}

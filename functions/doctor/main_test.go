@@ -7,8 +7,10 @@ import (
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/sns"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/doctor"
 	"github.com/nodedrainer/node-drainer/internal/steptest"
 )
@@ -19,7 +21,7 @@ func healthy(t *testing.T) *steptest.World {
 	w := steptest.NewInCluster(t)
 	w.GroupIs(steptest.Cluster, cloud.InService)
 	w.GroupHas(steptest.OurHook())
-	w.AWS.Answer(&elbv2.DescribeTargetGroupsOutput{}, &elb.DescribeLoadBalancersOutput{})
+	w.AWS.Answer(&elbv2.DescribeTargetGroupsOutput{}, &elb.DescribeLoadBalancersOutput{}, &sns.GetTopicAttributesOutput{})
 	for code, operations := range map[string][]string{
 		"InvalidInstanceID.NotFound": {"DescribeInstances", "DescribeInstanceStatus"},
 		"TargetGroupNotFound":        {"DescribeTags", "DescribeTargetHealth", "DescribeTargetGroupAttributes"},
@@ -99,5 +101,15 @@ func TestTheSettingsScopeMakesNoCall(t *testing.T) {
 	report, err := examine(t.Context(), w.Env, doctor.Question{Scope: doctor.SettingsOnly})
 	if err != nil || len(report.Checks) > 0 || report.Settings.Clusters[0].Name != steptest.Cluster {
 		t.Errorf("got %+v and %v", report, err)
+	}
+}
+
+func TestItWarnsIfNoSettingMakesAnEventDrain(t *testing.T) {
+	const deaf = "events: {termination: ignore, spot: ignore, capacityReservation: ignore, stateChange: ignore, maintenance: ignore}\n"
+	for text, want := range map[string]int{"": 0, deaf: 1, deaf + "policies: [{match: {tag: a}, events: {spot: drain}}]": 0} {
+		settings, err := config.Load([]byte(text))
+		if checks := checkSettings(settings); err != nil || len(checks) != want || want > 0 && checks[0].Fix != "" {
+			t.Errorf("%q: got %+v, %v", text, checks, err)
+		}
 	}
 }

@@ -23,6 +23,9 @@ func evict(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	if !d.PodsUnasked() {
 		return stage.GoOn("no pod is left to evict"), nil
 	}
+	if err := run.YieldToPause(ctx); err != nil {
+		return stage.Result{}, err
+	}
 	view, err := listPods(ctx, run)
 	if err != nil {
 		return stage.Result{}, err

@@ -6,6 +6,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,7 +18,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sns"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 const sendTimeout = 3 * time.Second
@@ -30,12 +33,31 @@ func main() {
 }
 
 func notify(ctx context.Context, env *lambdaenv.Env, in input) (any, error) {
-	message := compose(env.Deployment, in)
+	if in.Detail.ExecutionARN != "" {
+		in.Last = lastDocument(ctx, env, in)
+	}
+	message := compose(env.Deployment, in, env.Now())
 	err := publish(ctx, env, message)
 	if env.Deployment.Notify.WebhookSecret != "" {
 		err = errors.Join(err, post(ctx, env, message))
 	}
 	return map[string]string{"summary": "sent the notification: " + message.subject}, err
+}
+
+// lastDocument returns nil if the history cannot be read. It also logs the receipt that the drain never wrote.
+func lastDocument(ctx context.Context, env *lambdaenv.Env, in input) *drain.Document {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	var d drain.Document
+	text, err := env.AWS.LastState(ctx, in.Detail.ExecutionARN)
+	if err != nil || json.Unmarshal(text, &d) != nil || d.Summary == "" {
+		env.Log.Warn("cannot read the drain's document", "execution", in.Detail.Name, "error", err)
+		return nil
+	}
+	receipt := d.SoFar(timing.Earliest(d.UpdatedAt, env.Now()))
+	receipt.Outcome = ""
+	env.Log.Info(drain.ReceiptMessage, "execution", in.Detail.Name, "instance", receipt.InstanceID, "receipt", receipt)
+	return &d
 }
 
 func publish(ctx context.Context, env *lambdaenv.Env, m message) error {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"strings"
+	"time"
 	"unicode"
 
+	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -18,11 +20,13 @@ type input struct {
 	ExecutionARN string
 	Refresh      *refresh.Notice
 	Detail       struct{ ExecutionARN, Name, Status, Error, Cause string }
+	// Last is the document with which the execution in Detail ended, if that could be read.
+	Last *drain.Document `json:"-"`
 }
 
 type message struct{ subject, text, link string }
 
-func compose(deployment config.Deployment, in input) message {
+func compose(deployment config.Deployment, in input, now time.Time) message {
 	if n := in.Refresh; n != nil {
 		lines := []string{
 			"The instance refresh of group " + n.Group + " was cancelled, because " + n.Why + ". Instances that are terminating already still go.",
@@ -32,17 +36,33 @@ func compose(deployment config.Deployment, in input) message {
 	}
 	if d := in.Drain; d != nil {
 		return message{
-			subject: display.Plain("drain "+d.Notice+": node "+d.Node.Name+" of cluster "+d.Cluster, 400),
+			subject: subjectOf(d.Notice, d, ""),
 			text:    plainLines(append([]string{d.Summary}, d.Pods.Blockers...)), link: deployment.ExecutionLink(in.ExecutionARN),
 		}
 	}
 	var thrown struct{ ErrorMessage string }
 	_ = json.Unmarshal([]byte(in.Detail.Cause), &thrown) // a cause that is not Lambda's is shown as it is
 	cause := cmp.Or(thrown.ErrorMessage, in.Detail.Cause, "No cause was given.")
-	return message{
-		subject: display.Plain("drain "+strings.ToLower(in.Detail.Status)+": "+in.Detail.Name, 400),
-		text:    display.Plain(strings.TrimPrefix(in.Detail.Error+": "+cause, ": "), 2500), link: deployment.ExecutionLink(in.Detail.ExecutionARN),
+	text, last := display.Plain(strings.TrimPrefix(in.Detail.Error+": "+cause, ": "), 2500), cmp.Or(in.Last, &drain.Document{})
+	if in.Detail.Status == cloud.Aborted && last.Hook.Held {
+		text += "\n" + last.AfterStop(deployment.Under(last.Policy).Drain.HoldFor.Std(), now)
 	}
+	return message{
+		subject: subjectOf(strings.ToLower(in.Detail.Status), last, in.Detail.Name),
+		text:    text + "\nExecution: " + display.Plain(in.Detail.Name, 80), link: deployment.ExecutionLink(in.Detail.ExecutionARN),
+	}
+}
+
+// subjectOf names as much of the node and its cluster as the drain had found.
+func subjectOf(what string, d *drain.Document, execution string) string {
+	subject := cmp.Or(d.Instance.ID, execution)
+	if node := cmp.Or(d.Node.Name, d.Request.Node); node != "" {
+		subject = "node " + node
+	}
+	if d.Cluster != "" {
+		subject += " of cluster " + d.Cluster
+	}
+	return display.Plain("drain "+what+": "+subject, 400)
 }
 
 func plainLines(lines []string) string {
@@ -60,6 +80,11 @@ func (m message) emailSubject() string {
 		}
 		return r
 	}, m.subject)
+	// The domain of a long node's name says less than the cluster after it.
+	if start, cluster, named := strings.Cut(subject, " of cluster "); len(subject) > 99 && named {
+		start, _, _ = strings.Cut(start, ".")
+		subject = start + " of cluster " + cluster
+	}
 	return subject[:min(len(subject), 99)]
 }
 

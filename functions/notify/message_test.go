@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -18,7 +19,7 @@ func TestNamesStayText(t *testing.T) {
 	const name = "<!channel> @here <https://example.com|click> *é*\n\x1b[31m\u202e"
 	d := &drain.Document{Summary: name, Notice: "blocked", Cluster: strings.Repeat(name, 9), Node: drain.Node{Name: name}}
 	d.Pods.Blockers = []string{name}
-	m := compose(deployment, input{Drain: d, ExecutionARN: executionARN})
+	m := compose(deployment, input{Drain: d, ExecutionARN: executionARN}, time.Now())
 
 	var posted struct {
 		Text   string
@@ -45,9 +46,17 @@ func TestAFailedExecutionIsToldWithItsCauseAndLink(t *testing.T) {
 	} {
 		var in input
 		in.Detail.ExecutionARN, in.Detail.Status, in.Detail.Error, in.Detail.Cause = executionARN, "FAILED", "DrainBlocked", cause
-		m := compose(deployment, in)
-		if m.text != want || !strings.HasPrefix(m.link, "https://console.amazonaws.cn/") || !strings.HasSuffix(m.link, executionARN) {
+		m := compose(deployment, in, time.Now())
+		if !strings.HasPrefix(m.text, want+"\n") || !strings.HasPrefix(m.link, "https://console.amazonaws.cn/") || !strings.HasSuffix(m.link, executionARN) {
 			t.Errorf("got %+v, want %q", m, want)
 		}
+	}
+}
+
+func TestALongNodeNameDoesNotPushTheClusterOutOfTheSubject(t *testing.T) {
+	in := input{Last: &drain.Document{Cluster: "payments-production-eu", Node: drain.Node{Name: "i-0a1b2c3d4e5f60718.ap-southeast-2.compute.internal.example.com"}}}
+	in.Detail.Status = "FAILED"
+	if got := compose(deployment, in, time.Now()).emailSubject(); got != "drain failed: node i-0a1b2c3d4e5f60718 of cluster payments-production-eu" {
+		t.Errorf("got %q", got)
 	}
 }

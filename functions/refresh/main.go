@@ -42,6 +42,9 @@ func main() {
 }
 
 func tend(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, in input) error {
+	if env.Deployment.Observes() {
+		return nil
+	}
 	groups, err := servedGroups(ctx, env, in.Detail.Group)
 	if err != nil || in.Detail.Group != "" && len(groups) == 0 {
 		return err

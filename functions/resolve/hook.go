@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -15,6 +16,9 @@ func (r *resolver) readHook(ctx context.Context) (stage.Result, error) {
 	d := r.Doc
 	switch {
 	case d.Request.Hook == "":
+		return undecided, nil
+	case r.Settings.Observes():
+		d.Hook, d.Deadline = drain.Hook{}, time.Time{}
 		return undecided, nil
 	case d.Request.Hook != r.deployment.HookName() && d.Hook.Limit.IsZero():
 		return d.End(drain.Ignored, "the hook "+d.Request.Hook+" is another party's"), nil
@@ -73,7 +77,7 @@ func (r *resolver) doubtDenial(ctx context.Context, hookExists bool) (stage.Resu
 // keepHookAlive stands in for readHook when a look before it fails: a short hook would lapse
 // while EC2 is throttling.
 func (r *resolver) keepHookAlive(ctx context.Context) {
-	if request := r.Doc.Request; request.Hook == r.deployment.HookName() && !r.leavesHook() && r.Doc.Hook.BeatAt.Before(r.StartedAt) {
+	if request := r.Doc.Request; request.Hook == r.deployment.HookName() && !r.Settings.Observes() && !r.leavesHook() && r.Doc.Hook.BeatAt.Before(r.StartedAt) {
 		_, _ = r.AWS.Heartbeat(ctx, cloud.ActionOf(request)) // the look's own error is the one to report
 	}
 }

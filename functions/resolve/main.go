@@ -46,7 +46,19 @@ func resolve(ctx context.Context, run *nodestep.Run) (result stage.Result, err e
 			break
 		}
 	}
+	if onwards := err == nil && result.To == "" && result.At.IsZero(); onwards && r.Settings.Observes() {
+		// The outcome is set now, since the first release's graph has no Observe.
+		result = r.Doc.End(drain.Observed, result.Summary).Via(stage.Observe)
+	}
 	return result, err
+}
+
+// choosePolicy reports whether the drain's policy has changed.
+func (r *resolver) choosePolicy() bool {
+	d, before := r.Doc, r.Doc.Policy
+	d.Policy = ownership.PolicyOf(r.deployment.Settings, cmp.Or(d.Cluster, d.Request.Cluster), r.instance.Tags, r.group.Name, r.group.Tags)
+	r.Settings = r.deployment.Under(d.Policy)
+	return d.Policy != before
 }
 
 func (r *resolver) readInstance(ctx context.Context) (stage.Result, error) {
@@ -64,6 +76,7 @@ func (r *resolver) readInstance(ctx context.Context) (stage.Result, error) {
 	d.Instance = drain.Instance{
 		ID: r.instance.ID, State: r.instance.State, Group: r.group.Name, VPC: r.instance.VPC, Zone: r.instance.Zone, Type: r.instance.Type, ReadAt: r.Now(),
 	}
+	r.choosePolicy()
 	reason := ownership.LeftAlone(d.Request, r.Settings, r.instance.Tags, r.group.Name, r.group.Tags, r.instance.LaunchedAt, r.Now())
 	switch {
 	case reason == "" || d.Node.UID != "":

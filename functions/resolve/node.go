@@ -123,7 +123,9 @@ func (r *resolver) findNode(ctx context.Context) (stage.Result, error) {
 
 func (r *resolver) found(cluster string, node *kube.Node) stage.Result {
 	d := r.Doc
-	d.Cluster = cluster
+	if d.Cluster = cluster; r.choosePolicy() {
+		return stage.Repeat(r.Now(), r.instance.ID+" is in cluster "+cluster+", and so under policy "+d.Policy+": looking again")
+	}
 	d.SetNode(node.Name, node.UID)
 	if node.Karpenters() {
 		return d.End(drain.Ignored, "Karpenter drains node "+node.Name)
@@ -132,7 +134,11 @@ func (r *resolver) found(cluster string, node *kube.Node) stage.Result {
 		d.Note("node " + node.Name + " has no providerID, and was found by its address or name")
 	}
 	d.Node.Delete = d.Instance.Terminated() && r.Settings.Events.DeleteNode
-	return stage.GoOn(fmt.Sprintf("%s (%s) is node %s of cluster %s", r.instance.ID, r.instance.State, node.Name, cluster))
+	summary := fmt.Sprintf("%s (%s) is node %s of cluster %s", r.instance.ID, r.instance.State, node.Name, cluster)
+	if d.Policy != "" {
+		summary += ", under policy " + d.Policy
+	}
+	return stage.GoOn(summary)
 }
 
 // foundNone goes on with the drain of an instance that runs: no Node does not mean no targets.

@@ -1,11 +1,10 @@
 // The restore function runs with the sweep. It returns the Nodes of instances that survived their
-// event to service, undoing our marks and no others.
+// event to service, undoing our marks and no others. drainctl calls it to return one at once.
 package main
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -21,12 +20,18 @@ import (
 func main() {
 	env := lambdaenv.Init()
 	clusters := signin.New(env.Deployment, env.AWS)
-	lambdaenv.Serve(env, func(ctx context.Context, _ json.RawMessage) (any, error) {
+	lambdaenv.Serve(env, func(ctx context.Context, order marks.RestoreOrder) (any, error) {
+		if order.InstanceID != "" {
+			return restoreOne(ctx, env, clusters, order.InstanceID)
+		}
 		return restoreAll(ctx, env, clusters)
 	})
 }
 
 func restoreAll(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters) (any, error) {
+	if env.Deployment.Observes() {
+		return nil, nil
+	}
 	return nil, clusters.Each(ctx, func(name string, client *kube.Client) error {
 		return cmp.Or(visit(ctx, env, client, name), reattachPods(ctx, env, client, name))
 	})

@@ -29,12 +29,17 @@ func restore(ctx context.Context, env *lambdaenv.Env, client *kube.Client, clust
 	if err != nil || len(over) == 0 {
 		return err
 	}
+	return undo(ctx, env, client, cluster, node, instance, over, "the instance has survived its event")
+}
+
+// undo ends the claims of the given executions and, if no other is left, returns the Node to service.
+func undo(ctx context.Context, env *lambdaenv.Env, client *kube.Client, cluster string, node *kube.Node, instance cloud.Instance, over []string, why string) (err error) {
 	if len(over) < len(node.Marks.Claims) {
 		return client.Unmark(ctx, node, over)
 	}
 	// The marks go last, so that a sweep that dies half-way leaves the next one the same work.
-	for _, undo := range changesInAWS(env, node, instance) {
-		if node, err = announced(ctx, env, client, node, undo); err != nil {
+	for _, change := range changesInAWS(env, node, instance) {
+		if node, err = announced(ctx, env, client, node, change); err != nil {
 			return err
 		}
 	}
@@ -44,7 +49,7 @@ func restore(ctx context.Context, env *lambdaenv.Env, client *kube.Client, clust
 	if node.Marks.Lost {
 		return reportLostMarks(ctx, env, client, cluster, node)
 	}
-	const message = "the instance has survived its event: our marks are undone"
+	message := why + ": our marks are undone"
 	env.Log.Info(message, "cluster", cluster, "node", node.Name, "instance", instance.ID)
 	return client.RecordOnNode(ctx, node.Name, node.UID, kube.Event{Reason: "Restored", Message: message})
 }
@@ -104,15 +109,16 @@ func claimsOver(ctx context.Context, env *lambdaenv.Env, node *kube.Node, instan
 		if !strings.HasPrefix(claim.Execution, cloud.ExecutionARN(env.Deployment.StateMachineARN, "")) {
 			continue
 		}
+		events := env.Deployment.Under(claim.Policy).Events
 		survivor := marks.Survivor{LaunchedAt: instance.LaunchedAt, BootID: node.BootID, UncordonedByHand: !node.Unschedulable}
 		if claim.Trigger.Traits().Scheduled {
 			window, err := env.AWS.MaintenanceWindow(ctx, instance.ID)
 			if err != nil {
 				return nil, err
 			}
-			survivor.MaintenancePending = !window.IsZero() && window.Sub(env.Now()) <= env.Deployment.Events.MaintenanceLeadTime.Std()
+			survivor.MaintenancePending = !window.IsZero() && window.Sub(env.Now()) <= events.MaintenanceLeadTime.Std()
 		}
-		if !claim.Over(survivor, env.Deployment.Events.RestoreAfter.Std(), env.Now()) {
+		if !claim.Over(survivor, events.RestoreAfter.Std(), env.Now()) {
 			continue
 		}
 		execution, err := env.AWS.Execution(ctx, claim.Execution)

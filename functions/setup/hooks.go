@@ -111,11 +111,18 @@ func uninstall(ctx context.Context, env *lambdaenv.Env) error {
 	for _, group := range groups {
 		err = errors.Join(err, leave(ctx, env, plan, group))
 	}
+	if env.Deployment.Observes() {
+		return err // The stack stays, and has only changed its mode.
+	}
 	// The cluster may be gone already, and that must not keep the stack from going.
 	if failed := env.AWS.WithAttempts(2).Invoke(ctx, config.FunctionName(env.Deployment.Name, "refresh"), map[string]bool{"uninstall": true}, new(json.RawMessage)); failed != nil {
 		env.Log.Warn("cannot take the marks of instance refreshes off", "error", failed)
 	}
-	// A state machine is not deleted while one of its executions sleeps.
+	return errors.Join(err, stopAll(ctx, env, running))
+}
+
+// stopAll is needed because a state machine is not deleted while one of its executions sleeps.
+func stopAll(ctx context.Context, env *lambdaenv.Env, running []cloud.Execution) (err error) {
 	for _, execution := range running {
 		err = errors.Join(err, env.AWS.Stop(ctx, execution.ARN, "The stack is being deleted."))
 	}

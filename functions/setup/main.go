@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -49,6 +50,8 @@ func handle(ctx context.Context, env *lambdaenv.Env, event cfn.Event) (map[strin
 	// Not by type: the Serverless Application Repository allows only one for custom resources.
 	_, isHooks := event.ResourceProperties["Settings"]
 	switch {
+	case event.ResourceProperties["Observes"] != nil:
+		return map[string]any{"Groups": "None: the stack is in observe mode."}, tendObserver(ctx, env, event)
 	case isHooks && event.RequestType == cfn.RequestDelete:
 		return nil, uninstall(ctx, env)
 	case isHooks:
@@ -58,6 +61,16 @@ func handle(ctx context.Context, env *lambdaenv.Env, event cfn.Event) (map[strin
 	default:
 		return checkCluster(ctx, env, fmt.Sprint(event.ResourceProperties["Cluster"]), event.ResourceProperties["WantsAccessEntry"] == "true")
 	}
+}
+
+// tendObserver stops the executions of a stack that is being deleted. If the stack is only leaving observe
+// mode, those that sleep until a maintenance window will drain.
+func tendObserver(ctx context.Context, env *lambdaenv.Env, event cfn.Event) error {
+	if event.RequestType != cfn.RequestDelete || !env.Deployment.Observes() {
+		return nil
+	}
+	running, err := env.AWS.Executions(ctx, env.Deployment.StateMachineARN, cloud.Running, time.Time{})
+	return errors.Join(err, stopAll(ctx, env, running))
 }
 
 func checkCluster(ctx context.Context, env *lambdaenv.Env, name string, wantsEntry bool) (map[string]any, error) {

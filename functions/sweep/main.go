@@ -28,6 +28,7 @@ type waiter struct {
 	cloud.Action
 	since   time.Time // zero if the group's activities do not tell
 	timeout time.Duration
+	holdFor time.Duration
 	dead    bool
 }
 
@@ -39,6 +40,9 @@ func main() {
 }
 
 func sweep(ctx context.Context, env *lambdaenv.Env) (any, error) {
+	if env.Deployment.Observes() {
+		return nil, followSchedule(ctx, env)
+	}
 	groups, err := env.AWS.Groups(ctx)
 	if err != nil {
 		return nil, err
@@ -51,7 +55,8 @@ func sweep(ctx context.Context, env *lambdaenv.Env) (any, error) {
 		found, failed := visit(ctx, r, group)
 		waiters, err = append(waiters, found...), errors.Join(err, failed)
 	}
-	return nil, errors.Join(err, r.unanswered, tend(ctx, env, waiters), followSchedule(ctx, env))
+	held, untended := tend(ctx, env, waiters)
+	return nil, errors.Join(err, r.unanswered, untended, followSchedule(ctx, env), redriveFreed(ctx, env, held))
 }
 
 // due returns the groups that we serve, and as many of the others as have their turn.
@@ -103,7 +108,8 @@ func readWaiters(ctx context.Context, env *lambdaenv.Env, plan hooks.Plan, group
 		instance := instances[id]
 		if !plan.LeavesToOthers(group, hook, instance) {
 			dead := instance.State == "shutting-down" || instance.State == "terminated"
-			waiters = append(waiters, waiter{cloud.Action{Group: group.Name, Hook: hook.Name, InstanceID: id}, since[id], hook.Timeout, dead})
+			holdFor := ownership.SettingsOf(env.Deployment.Settings, instance.Tags, group.Name, group.Tags).Drain.HoldFor.Std()
+			waiters = append(waiters, waiter{cloud.Action{Group: group.Name, Hook: hook.Name, InstanceID: id}, since[id], hook.Timeout, holdFor, dead})
 		}
 	}
 	return waiters, err

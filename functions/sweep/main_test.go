@@ -30,13 +30,13 @@ func held(t *testing.T) *steptest.World {
 	w.GroupIs(steptest.Cluster, "Terminating:Wait")
 	activity := astypes.Activity{Description: new("Terminating EC2 instance: " + steptest.InstanceID), StartTime: new(w.Clock.Now().Add(-10 * time.Minute))}
 	w.AWS.Answer(&autoscaling.DescribeScalingActivitiesOutput{Activities: []astypes.Activity{activity}},
-		&autoscaling.RecordLifecycleActionHeartbeatOutput{}, &sfn.ListExecutionsOutput{})
+		&autoscaling.RecordLifecycleActionHeartbeatOutput{}, &sfn.ListExecutionsOutput{}, &sfn.DescribeExecutionOutput{})
 	return w
 }
 
 // listing returns a list of one drain of the instance. Unless it runs, it has ended just now.
 func listing(w *steptest.World, kind trigger.Trigger, status sfntypes.ExecutionStatus) *sfn.ListExecutionsOutput {
-	item := sfntypes.ExecutionListItem{Name: new(w.Request(kind).ExecutionName()), Status: status, StartDate: new(w.Clock.Now())}
+	item := sfntypes.ExecutionListItem{ExecutionArn: new(steptest.ExecutionARN), Name: new(w.Request(kind).ExecutionName()), Status: status, StartDate: new(w.Clock.Now())}
 	if status != sfntypes.ExecutionStatusRunning {
 		item.StopDate = item.StartDate
 	}

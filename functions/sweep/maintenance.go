@@ -34,7 +34,13 @@ func followSchedule(ctx context.Context, env *lambdaenv.Env) error {
 	if err != nil {
 		return err
 	}
-	now, lead := env.Now(), env.Deployment.Events.MaintenanceLeadTime.Std()
+	if len(schedules) == 0 {
+		return nil
+	}
+	now, lead := env.Now(), time.Duration(0)
+	for _, settings := range env.Deployment.Variants() {
+		lead = max(lead, settings.Events.MaintenanceLeadTime.Std())
+	}
 	maps.DeleteFunc(schedules, func(_ string, schedule drain.Schedule) bool { return len(dueIn(schedule, lead, now)) == 0 })
 	instances, err := env.AWS.Instances(ctx, slices.Sorted(maps.Keys(schedules)))
 	recent := sync.OnceValues(func() ([]cloud.Execution, error) { return recentExecutions(ctx, env, now.Add(-lead-windowLength)) })
@@ -42,9 +48,11 @@ func followSchedule(ctx context.Context, env *lambdaenv.Env) error {
 		request := trigger.Request{Trigger: trigger.Maintenance, InstanceID: id, Detail: "sweep", Time: now}
 		group, unread := env.AWS.Group(ctx, instance.Group())
 		err = errors.Join(err, unread)
-		if unread != nil || ownership.LeftAlone(request, env.Deployment.Settings, instance.Tags, group.Name, group.Tags, instance.LaunchedAt, now) != "" {
+		settings := ownership.SettingsOf(env.Deployment.Settings, instance.Tags, group.Name, group.Tags)
+		if unread != nil || ownership.LeftAlone(request, settings, instance.Tags, group.Name, group.Tags, instance.LaunchedAt, now) != "" {
 			continue
 		}
+		lead := settings.Events.MaintenanceLeadTime.Std()
 		for _, start := range dueIn(schedules[id], lead, now) {
 			request.Window = start
 			err = errors.Join(err, dueWindow{env, request, start.Add(-lead), schedules[id], recent}.cover(ctx))
@@ -109,7 +117,7 @@ func (w dueWindow) stands(execution cloud.Execution, output []byte) bool {
 		return true
 	case cloud.Succeeded:
 		outcome := documentIn(output).Outcome
-		return outcome != drain.Withdrawn && outcome != drain.Gone
+		return outcome != drain.Withdrawn && outcome != drain.Gone && (outcome != drain.Observed || w.env.Deployment.Observes())
 	default:
 		return !execution.StoppedAt.Before(w.drainAt)
 	}

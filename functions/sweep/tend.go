@@ -19,12 +19,12 @@ const secondLook = 3 * time.Second
 // stopped is the status of an execution that someone has stopped.
 const stopped = "ABORTED"
 
-func tend(ctx context.Context, env *lambdaenv.Env, waiters []waiter) error {
-	var err error
+// tend returns the failed drains whose instances it goes on holding.
+func tend(ctx context.Context, env *lambdaenv.Env, waiters []waiter) (held []cloud.Execution, err error) {
 	for look := 1; len(waiters) > 0; look++ {
 		executions, listErr := env.AWS.Executions(ctx, env.Deployment.StateMachineARN, "", env.Now().Add(-timing.LongestHook))
 		if listErr != nil {
-			return errors.Join(err, listErr)
+			return held, errors.Join(err, listErr)
 		}
 		var unattended []waiter
 		for _, w := range waiters {
@@ -32,7 +32,10 @@ func tend(ctx context.Context, env *lambdaenv.Env, waiters []waiter) error {
 			switch {
 			case slices.ContainsFunc(drains, func(e cloud.Execution) bool { return e.Status == cloud.Running }):
 			case len(drains) > 0 && drains[0].Failed():
-				err = errors.Join(err, w.afterFailure(ctx, env, drains))
+				holds, failed := w.afterFailure(ctx, env, drains)
+				if err = errors.Join(err, failed); holds {
+					held = append(held, drains[0])
+				}
 			case look == 1:
 				unattended = append(unattended, w)
 			default:
@@ -41,11 +44,11 @@ func tend(ctx context.Context, env *lambdaenv.Env, waiters []waiter) error {
 		}
 		if waiters = unattended; len(waiters) > 0 {
 			if asleep := env.SleepUntil(ctx, env.Now().Add(secondLook)); asleep != nil {
-				return errors.Join(err, asleep)
+				return held, errors.Join(err, asleep)
 			}
 		}
 	}
-	return err
+	return held, err
 }
 
 // drains returns the executions for this stay on the hook, the one that stopped last first.
@@ -61,30 +64,30 @@ func (w waiter) drains(executions []cloud.Execution) []cloud.Execution {
 	return drains
 }
 
-// afterFailure takes the instance's drains, of which the first has failed or was stopped.
-func (w waiter) afterFailure(ctx context.Context, env *lambdaenv.Env, drains []cloud.Execution) error {
+// afterFailure takes the instance's drains, of which the first has failed or was stopped. It reports
+// whether the instance is still held for that one.
+func (w waiter) afterFailure(ctx context.Context, env *lambdaenv.Env, drains []cloud.Execution) (bool, error) {
 	failed := drains[0]
 	log := env.Log.With("instance", w.InstanceID, "execution", failed.Name)
 	switch {
 	case w.dead:
 		log.Info("releasing the instance of a failed drain: it is terminated already")
-		return w.release(ctx, env)
+		return false, w.release(ctx, env)
 	// Whoever stops a last drain wants its pods to live, so that one is held like any other.
 	case isFinal(failed) && failed.Status != stopped:
 		log.Warn("the last drain failed too: releasing the instance undrained")
-		return w.release(ctx, env)
+		return false, w.release(ctx, env)
 	}
 	// The hook began no later than the drain that it started.
 	first := max(0, slices.IndexFunc(drains, func(e cloud.Execution) bool { return !isFinal(e) }))
 	w.since = timing.Earliest(w.since, drains[first].StartedAt)
-	until := timing.HoldUntil(failed.StoppedAt, env.Deployment.Drain.HoldFor.Std(), timing.HookLimit(w.since, w.timeout))
+	until := timing.HoldUntil(failed.StoppedAt, w.holdFor, timing.HookLimit(w.since, w.timeout))
 	if !env.Now().Before(until) {
 		// Names count whole seconds, and a last drain that was stopped at once must not take its successor's.
-		return w.start(ctx, env, trigger.Final, timing.Latest(failed.StoppedAt, failed.StartedAt.Add(time.Second)))
+		return false, w.start(ctx, env, trigger.Final, timing.Latest(failed.StoppedAt, failed.StartedAt.Add(time.Second)))
 	}
 	log.Info("holding the instance of a failed drain", "until", until)
-	_, err := env.AWS.Heartbeat(ctx, w.Action)
-	return err
+	return env.AWS.Heartbeat(ctx, w.Action)
 }
 
 func isFinal(execution cloud.Execution) bool {

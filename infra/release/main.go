@@ -117,6 +117,9 @@ func (r release) writeTexts(source artifact.Source) error {
 	if err := r.write("rbac-replace-first.yaml", []byte(deploy.ReplaceFirst())); err != nil {
 		return err
 	}
+	if err := r.write("rbac-observe.yaml", []byte(deploy.ObserverRBAC)); err != nil {
+		return err
+	}
 	return r.write("rbac.yaml", []byte(deploy.RBAC))
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-cdk-go/awscdk/v2"
+	"github.com/aws/constructs-go/constructs/v10"
 
 	"github.com/nodedrainer/node-drainer/infra"
 	"github.com/nodedrainer/node-drainer/internal/config"
@@ -21,25 +22,30 @@ type object = map[string]any
 
 // writeTemplates returns the names of the zips that the templates need.
 func (r release) writeTemplates() ([]string, error) {
-	template, err := r.synthesize()
+	template, err := r.synthesize(infra.NewPlainStack)
+	if err == nil {
+		err = r.writeJSON("node-drainer.template.json", template)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := r.writeJSON("node-drainer.template.json", template); err != nil {
+	zips := regexp.MustCompile(`\w+\.zip`).FindAllString(fmt.Sprint(template["Resources"]), -1)
+	slices.Sort(zips)
+	if template, err = r.synthesize(infra.NewRepositoryStack); err != nil {
 		return nil, err
 	}
-	zips := forRepository(template)
+	forRepository(template)
 	return zips, r.writeJSON("node-drainer.sar.json", template)
 }
 
-func (r release) synthesize() (object, error) {
+func (r release) synthesize(newStack func(constructs.Construct, string) (awscdk.Stack, error)) (object, error) {
 	dir, err := os.MkdirTemp("", "node-drainer-release-")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	app := awscdk.NewApp(&awscdk.AppProps{Outdir: &dir, AnalyticsReporting: new(false), Context: &object{"@aws-cdk/aws-iam:minimizePolicies": true}})
-	stack, err := infra.NewPlainStack(app, r.version)
+	stack, err := newStack(app, r.version)
 	if err != nil {
 		return nil, err
 	}
@@ -67,10 +73,10 @@ func semantic(version string) string {
 	return "0.0.0+" + version
 }
 
-// forRepository turns the plain template into one for `sam package` and `sam publish`, and returns
-// the zips that it names. The Serverless Application Repository keeps its own copy of the code, so
-// it needs SAM functions whose code is no parameter, and its list of types has no access entry.
-func forRepository(template object) (zips []string) {
+// forRepository turns the plain template into one for `sam package` and `sam publish`. The Serverless
+// Application Repository keeps its own copy of the code, so it needs SAM functions whose code is no
+// parameter, and its list of types has no access entry.
+func forRepository(template object) {
 	template["Transform"] = "AWS::Serverless-2016-10-31"
 	resources := template["Resources"].(object)
 	for id, value := range resources {
@@ -79,7 +85,7 @@ func forRepository(template object) (zips []string) {
 		delete(properties, "AfterAccessEntry")
 		switch resource["Type"] {
 		case "AWS::Lambda::Function":
-			zips = append(zips, toSAMFunction(resource, properties))
+			toSAMFunction(resource, properties)
 		case "AWS::EKS::AccessEntry":
 			delete(resources, id)
 			template["Outputs"].(object)["AccessEntryCommand"] = object{
@@ -95,19 +101,16 @@ func forRepository(template object) (zips []string) {
 	maps.DeleteFunc(parameters, func(name string, _ any) bool { return strings.HasPrefix(name, "Code") })
 	parameters["Access"].(object)["Description"] = "How the functions sign in. After the deploy, follow the output AccessEntryCommand or AwsAuthEntry."
 	delete(template["Metadata"].(object), "AWS::CloudFormation::Interface")
-	slices.Sort(zips)
-	return zips
 }
 
-func toSAMFunction(resource, properties object) (zip string) {
-	zip = regexp.MustCompile(`\w+\.zip`).FindString(fmt.Sprint(properties["Code"]))
+func toSAMFunction(resource, properties object) {
+	zip := regexp.MustCompile(`\w+\.zip`).FindString(fmt.Sprint(properties["Code"]))
 	resource["Type"], properties["CodeUri"] = "AWS::Serverless::Function", zip
 	if queue, has := properties["DeadLetterConfig"].(object); has {
 		properties["DeadLetterQueue"] = object{"Type": "SQS", "TargetArn": queue["TargetArn"]}
 	}
 	delete(properties, "Code")
 	delete(properties, "DeadLetterConfig")
-	return zip
 }
 
 func (r release) writeJSON(name string, template object) error {

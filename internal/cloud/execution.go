@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
 )
@@ -28,6 +27,8 @@ type Execution struct {
 	StartedAt time.Time `json:"startedAt"`
 	StoppedAt time.Time `json:"stoppedAt,omitzero"`
 	Redrives  int       `json:"redrives"`
+	// FailedWith is the error's name. A list of executions leaves it empty.
+	FailedWith string `json:"-"`
 }
 
 // Failed reports whether the execution failed, timed out or was stopped.
@@ -70,6 +71,7 @@ func (a *Account) ExecutionOutput(ctx context.Context, arn string) (Execution, [
 	}
 	return Execution{
 		arn, aws.ToString(output.Name), string(output.Status), aws.ToTime(output.StartDate), aws.ToTime(output.StopDate), int(aws.ToInt32(output.RedriveCount)),
+		aws.ToString(output.Error),
 	}, []byte(aws.ToString(output.Output)), nil
 }
 
@@ -96,7 +98,7 @@ func (a *Account) Executions(ctx context.Context, stateMachineARN, status string
 			if recent = item.StopDate == nil || !item.StopDate.Before(since); recent {
 				executions = append(executions, Execution{
 					aws.ToString(item.ExecutionArn), aws.ToString(item.Name), string(item.Status),
-					aws.ToTime(item.StartDate), aws.ToTime(item.StopDate), int(aws.ToInt32(item.RedriveCount)),
+					aws.ToTime(item.StartDate), aws.ToTime(item.StopDate), int(aws.ToInt32(item.RedriveCount)), "",
 				})
 			}
 		}
@@ -110,18 +112,25 @@ func (a *Account) Stop(ctx context.Context, arn, cause string) error {
 	return err
 }
 
-// Invoke calls a function and reads its answer.
-func (a *Account) Invoke(ctx context.Context, function string, question, answer any) error {
-	payload, err := json.Marshal(question)
+// Redrive redrives a failed execution.
+func (a *Account) Redrive(ctx context.Context, arn string) error {
+	_, err := sfn.NewFromConfig(a.config).RedriveExecution(ctx, &sfn.RedriveExecutionInput{ExecutionArn: &arn})
+	return err
+}
+
+// LastState returns what last went into or came out of a state of an execution, or nil.
+func (a *Account) LastState(ctx context.Context, arn string) ([]byte, error) {
+	// A Task that was retried to its end has three events for each of its attempts.
+	output, err := sfn.NewFromConfig(a.config).GetExecutionHistory(ctx, &sfn.GetExecutionHistoryInput{ExecutionArn: &arn, ReverseOrder: true, MaxResults: 40})
 	if err != nil {
-		return fmt.Errorf("write the input of %s: %w", function, err)
+		return nil, err
 	}
-	output, err := lambda.NewFromConfig(a.config).Invoke(ctx, &lambda.InvokeInput{FunctionName: &function, Payload: payload})
-	if err != nil {
-		return err
+	for _, event := range output.Events {
+		if details := event.StateEnteredEventDetails; details != nil {
+			return []byte(aws.ToString(details.Input)), nil
+		} else if details := event.StateExitedEventDetails; details != nil {
+			return []byte(aws.ToString(details.Output)), nil
+		}
 	}
-	if output.FunctionError != nil {
-		return fmt.Errorf("function %s failed: %s", function, output.Payload)
-	}
-	return json.Unmarshal(output.Payload, answer)
+	return nil, nil
 }

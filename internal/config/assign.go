@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,7 +13,7 @@ import (
 const (
 	// maxExpandedSize bounds the work of one file, in which an alias of three bytes can stand for
 	// all the rest. No file without aliases reaches it.
-	maxExpandedSize = 1 << 20
+	maxExpandedSize = 2 << 20
 	// nodeSize is counted for each key and value besides its text, so that empty ones are not free.
 	nodeSize = 8
 )
@@ -56,11 +57,13 @@ func (r *reader) assign(target reflect.Value, node *yaml.Node, key string) {
 	switch node = r.follow(node, key); {
 	case r.gaveUp:
 	case isNull(node):
-		if target.Kind() != reflect.Struct {
+		if target.Kind() != reflect.Struct && target.Kind() != reflect.Map {
 			r.blanks = append(r.blanks, key)
 		}
 	case target.Kind() == reflect.Struct:
 		r.assignFields(target, node, key)
+	case target.Kind() == reflect.Map:
+		r.assignOverrides(target, node, key)
 	case target.Kind() == reflect.Slice:
 		r.assignItems(target, node, key)
 	case node.Kind != yaml.ScalarNode:
@@ -77,10 +80,7 @@ func (r *reader) assignFields(target reflect.Value, node *yaml.Node, section str
 		r.refuse(node, section, "expected keys with values, such as `"+keyOf(target.Type().Field(0))+": …`")
 		return
 	}
-	fields := map[string]reflect.Value{}
-	for i := range target.NumField() {
-		fields[keyOf(target.Type().Field(i))] = target.Field(i)
-	}
+	fields := fieldsOf(target)
 	for i := 0; i < len(node.Content) && !r.gaveUp; i += 2 {
 		name := r.follow(node.Content[i], section)
 		key := strings.TrimPrefix(section+"."+name.Value, ".")
@@ -98,6 +98,19 @@ func (r *reader) assignFields(target reflect.Value, node *yaml.Node, section str
 			r.assign(field, node.Content[i+1], key)
 		}
 	}
+}
+
+// assignOverrides reads a policy's section as it would the stack's, and keeps the keys that have a value.
+func (r *reader) assignOverrides(target reflect.Value, node *yaml.Node, key string) {
+	section, blanks := fieldsOf(reflect.ValueOf(&Settings{}).Elem())[key[strings.LastIndex(key, ".")+1:]], len(r.blanks)
+	r.assignFields(section, node, key)
+	overrides := Overrides{}
+	for name, field := range fieldsOf(section) {
+		if path := key + "." + name; r.lines[path] > 0 && !r.faulty[path] && !slices.Contains(r.blanks[blanks:], path) {
+			overrides[name] = field.Interface()
+		}
+	}
+	target.Set(reflect.ValueOf(overrides))
 }
 
 func (r *reader) assignItems(target reflect.Value, node *yaml.Node, key string) {

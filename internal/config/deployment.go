@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"os"
+	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -12,7 +15,9 @@ var Version = "dev"
 
 // The environment variables through which the stack configures its functions.
 const (
-	EnvSettings     = "DRAINER_SETTINGS"
+	EnvSettings = "DRAINER_SETTINGS"
+	// With EnvSettingsFile, the settings are in that file, and EnvSettings has only what Unpack needs.
+	EnvSettingsFile = "DRAINER_SETTINGS_FILE"
 	EnvStateMachine = "DRAINER_STATE_MACHINE"
 	EnvClusterRole  = "DRAINER_CLUSTER_ROLE"
 	EnvTopic        = "DRAINER_TOPIC"
@@ -20,6 +25,9 @@ const (
 
 // KubernetesGroup is the group that the RBAC manifest binds, and the namespace of our Leases.
 const KubernetesGroup = "node-drainer"
+
+// ObserverGroup is the group of a stack in observe mode. The manifest lets it read, and no more.
+const ObserverGroup = "node-drainer-observer"
 
 // Deployment is one deployed drainer. Every resource is named after it, so the state machine's ARN
 // is all that it takes to find the rest.
@@ -63,11 +71,46 @@ func FromEnvironment(getenv func(string) string) (Deployment, error) {
 		return deployment, fmt.Errorf("%s: %w", EnvStateMachine, err)
 	}
 	deployment.RoleARN = getenv(EnvClusterRole)
-	if err := json.Unmarshal([]byte(getenv(EnvSettings)), &deployment.Settings); err != nil {
+	text := getenv(EnvSettings)
+	if path := getenv(EnvSettingsFile); path != "" {
+		file, err := os.ReadFile(path)
+		if err != nil {
+			return deployment, fmt.Errorf("%s: %w", EnvSettingsFile, err)
+		}
+		text = unpack(string(file), text)
+	}
+	if err := json.Unmarshal([]byte(text), &deployment.Settings); err != nil {
 		return deployment, fmt.Errorf("%s: %w", EnvSettings, err)
 	}
 	return deployment, nil
 }
+
+// valueSeparator is in no name or ARN.
+const valueSeparator = "\n"
+
+// Pack splits the settings' JSON into a file, and the values in it that only the deploy will tell.
+func Pack(text string) (file, values string) {
+	var tokens []string
+	file = regexp.MustCompile(`\$\{Token\[[^\]]+\]\}`).ReplaceAllStringFunc(text, func(token string) string {
+		if !slices.Contains(tokens, token) {
+			tokens = append(tokens, token)
+		}
+		return placeholder(slices.Index(tokens, token))
+	})
+	return file, strings.Join(tokens, valueSeparator)
+}
+
+func unpack(file, values string) string {
+	var pairs []string
+	for i, value := range strings.Split(values, valueSeparator) {
+		quoted, _ := json.Marshal(value) // Text always has a JSON form.
+		pairs = append(pairs, placeholder(i), string(quoted[1:len(quoted)-1]))
+	}
+	return strings.NewReplacer(pairs...).Replace(file)
+}
+
+// placeholder cannot be a user's text, in which JSON has escaped the angle brackets.
+func placeholder(index int) string { return fmt.Sprintf("<%d>", index) }
 
 // HookName returns the termination hook that this deployment answers.
 func (d Deployment) HookName() string {
@@ -85,6 +128,11 @@ func FunctionName(deployment, source string) string { return deployment + "-" + 
 
 // LogGroupName names the log group that all functions share.
 func LogGroupName(deployment string) string { return "/aws/lambda/" + deployment }
+
+// PauseName names the SSM parameter that pauses one cluster's drains, or with "" all.
+func PauseName(deployment, cluster string) string {
+	return strings.TrimSuffix("/node-drainer/"+deployment+"/pause/"+cluster, "/")
+}
 
 // CASecretName names the secret that holds a cluster's CA, which a function's environment has no room for.
 func CASecretName(deployment, cluster string) string { return deployment + "/" + cluster + "/ca" }

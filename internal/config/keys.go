@@ -2,6 +2,7 @@ package config
 
 import (
 	"reflect"
+	"regexp"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -24,6 +25,13 @@ func Tree() []Key { return keysOf(reflect.ValueOf(Defaults()), "") }
 // Keys returns every key, sections included, in the order of the settings page.
 func Keys() []Key { return flatten(Tree()) }
 
+// items holds, for each list of sections, an item with its defaults.
+var items = map[reflect.Type]any{
+	reflect.TypeFor[[]Cluster](): Cluster{Access: AccessEntry},
+	reflect.TypeFor[[]Step]():    Step{}.withDefaults(),
+	reflect.TypeFor[[]Policy]():  Policy{},
+}
+
 func keysOf(section reflect.Value, prefix string) []Key {
 	var keys []Key
 	for i := range section.NumField() {
@@ -31,8 +39,8 @@ func keysOf(section reflect.Value, prefix string) []Key {
 		key := Key{Name: keyOf(field), Path: prefix + keyOf(field), Doc: field.Tag.Get("doc"), Default: value.Interface()}
 		if value.Kind() == reflect.Struct {
 			key.Keys = keysOf(value, key.Path+".")
-		} else if _, isClusters := key.Default.([]Cluster); isClusters {
-			key.Keys = keysOf(reflect.ValueOf(Cluster{Access: AccessEntry}), key.Path+"[].")
+		} else if item, isList := items[field.Type]; isList {
+			key.Keys = keysOf(reflect.ValueOf(item), key.Path+"[].")
 		}
 		keys = append(keys, key)
 	}
@@ -47,6 +55,15 @@ func flatten(tree []Key) []Key {
 	return keys
 }
 
+// fieldsOf returns a section's fields by key.
+func fieldsOf(section reflect.Value) map[string]reflect.Value {
+	fields := map[string]reflect.Value{}
+	for i := range section.NumField() {
+		fields[keyOf(section.Type().Field(i))] = section.Field(i)
+	}
+	return fields
+}
+
 func keyOf(field reflect.StructField) string {
 	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 	return name
@@ -58,7 +75,9 @@ func sectionOf(key string) string { return key[:max(strings.LastIndexAny(key, ".
 // adviceOn answers an unknown key with the nearest known one, or else with all of its section. It
 // looks in every section, since a wrong indent is as common as a typo.
 func adviceOn(section, name string) string {
-	section, _, _ = strings.Cut(section, "[")
+	if section = withoutIndexes(section); section != "policies.match" {
+		section = strings.TrimPrefix(section, "policies.")
+	}
 	name = strings.ToLower(display.Plain(name, quotedSize))
 	var siblings []string
 	nearest, least := "", max(len(name), 4)+1 // Beyond that, under half of the letters match.
@@ -66,7 +85,7 @@ func adviceOn(section, name string) string {
 		distance := 2 * min(
 			levenshtein.ComputeDistance(name, strings.ToLower(key.Name)),
 			levenshtein.ComputeDistance(name, strings.ToLower(key.Path)))
-		if parent, _, _ := strings.Cut(sectionOf(key.Path), "["); parent == section {
+		if withoutIndexes(sectionOf(key.Path)) == section {
 			siblings = append(siblings, key.Name)
 		} else {
 			distance += 3
@@ -79,4 +98,8 @@ func adviceOn(section, name string) string {
 		return "the keys here are " + strings.Join(siblings, ", ")
 	}
 	return "did you mean " + nearest + "?"
+}
+
+func withoutIndexes(key string) string {
+	return regexp.MustCompile(`\[\d*\]`).ReplaceAllString(key, "")
 }

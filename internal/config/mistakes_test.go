@@ -3,6 +3,7 @@ package config_test
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -97,11 +98,12 @@ func TestNoMistakeRepeatsALongValue(t *testing.T) {
 		if _, isList := key.Default.([]string); isList {
 			value = "[" + value + "]"
 		}
-		text := "{" + key.Name + ": " + value + "}"
-		if section, _, inList := strings.Cut(key.Path, "[]."); inList {
-			text = section + ": [" + text + "]"
-		} else if section, _, nested := strings.Cut(key.Path, "."); nested {
-			text = section + ": " + text
+		text := value
+		for _, name := range slices.Backward(strings.Split(key.Path, ".")) {
+			if section, isList := strings.CutSuffix(name, "[]"); isList {
+				name, text = section, "["+text+"]"
+			}
+			text = "{" + name + ": " + text + "}"
 		}
 		texts = append(texts, text)
 	}

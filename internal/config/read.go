@@ -18,7 +18,7 @@ import (
 )
 
 // MaxFileSize is the size in bytes past which a settings file is refused.
-const MaxFileSize = 64 << 10
+const MaxFileSize = 256 << 10
 
 // Load lays a YAML or JSON settings file over the defaults. Its error has one line for each mistake,
 // in the order of the file. The file need not name a cluster, since a deploy can be given one.

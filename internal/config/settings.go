@@ -6,6 +6,7 @@ import "time"
 
 // Settings is everything that a user can choose.
 type Settings struct {
+	Mode             Mode          `json:"mode,omitempty" doc:"With observe the stack changes nothing, and only records what each drain would have done."`
 	Clusters         []Cluster     `json:"clusters,omitempty" doc:"The clusters to serve."`
 	DiscoverClusters bool          `json:"discoverClusters,omitempty" doc:"Also serve every EKS cluster in the region that has let the cluster-access role in."`
 	ClusterRoleARN   string        `json:"clusterRoleArn,omitempty" doc:"A cluster-access role of your own, in place of the one that the stack makes."`
@@ -14,6 +15,8 @@ type Settings struct {
 	Volumes          Volumes       `json:"volumes" doc:"The wait for volumes."`
 	LoadBalancers    LoadBalancers `json:"loadBalancers" doc:"Which balancers to leave, and the wait for them."`
 	Events           Events        `json:"events" doc:"What each trigger does."`
+	Steps            Steps         `json:"steps,omitzero" doc:"Lambda functions of your own that each drain calls."`
+	Policies         []Policy      `json:"policies,omitempty" doc:"Other values for some instances. The first policy that matches an instance overrides the stack's values, and the action tags override both."`
 	Hooks            Hooks         `json:"hooks" doc:"Which groups are held by a termination hook."`
 	Launch           Launch        `json:"launch" doc:"The launch hook."`
 	Refresh          Refresh       `json:"refresh,omitzero" doc:"Instance refreshes of the hooked groups, whoever starts them."`
@@ -122,6 +125,7 @@ const (
 // Defaults returns the settings of an empty file.
 func Defaults() Settings {
 	return Settings{
+		Mode: Act,
 		Drain: Drain{
 			Timeout: Duration(time.Hour), OnTimeout: Fail, HoldFor: Duration(2 * time.Hour),
 			MaxConcurrent: 10, StuckAfter: Duration(time.Minute), KeepServing: Duration(10 * time.Minute),
@@ -139,6 +143,17 @@ func Defaults() Settings {
 		Notify:           Notify{BlockedAfter: Duration(5 * time.Minute)},
 		LogRetentionDays: 30,
 	}
+}
+
+// Observes reports whether the stack must change nothing.
+func (s Settings) Observes() bool { return s.Mode == Observe }
+
+// Group returns the Kubernetes group in which clusters should see the stack's identity.
+func (s Settings) Group() string {
+	if s.Observes() {
+		return ObserverGroup
+	}
+	return KubernetesGroup
 }
 
 // Cluster returns how to reach the named cluster, and whether it may be served at all.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
@@ -51,9 +52,6 @@ func (s *Settings) check() mistakes {
 	}
 	v.each("network.subnets", s.Network.Subnets, `subnet-[0-9a-f]+`, "a subnet ID")
 	v.each("network.securityGroups", s.Network.SecurityGroups, `sg-[0-9a-f]+`, "a security group ID")
-	v.each("loadBalancers.targetGroups", s.LoadBalancers.TargetGroups,
-		`[A-Za-z0-9-]{1,32}|arn:[^/]+:targetgroup/[A-Za-z0-9-]+/[0-9a-f]+`, "a target group's name or ARN")
-	v.each("loadBalancers.classic", s.LoadBalancers.Classic, `[A-Za-z0-9-]{1,32}`, "a classic balancer's name")
 	v.each("hooks.groups", s.Hooks.Groups, `[^:*?$]{1,255}`, "an Auto Scaling group's name")
 	v.optional("clusterRoleArn", s.ClusterRoleARN, `arn:[a-z-]+:iam::\d{12}:role/[\w+=,.@/-]+`, "a role's ARN")
 	v.optional("hooks.name", s.Hooks.Name, `[A-Za-z0-9_/-]{1,255}`, "a lifecycle hook's name")
@@ -62,17 +60,13 @@ func (s *Settings) check() mistakes {
 	v.each("existing.ingressRules", s.Existing.IngressRules, clusterName, aClusterName)
 	v.each("existing.logGroups", s.Existing.LogGroups, FunctionLogs+"|"+StateMachineLogs, FunctionLogs+" or "+StateMachineLogs)
 	v.secret("notify.webhookSecret", s.Notify.WebhookSecret)
-	v.durations(s)
-
-	v.choice("drain.onTimeout", s.Drain.OnTimeout)
+	v.between("hooks.heartbeatTimeout", s.Hooks.HeartbeatTimeout, 30*time.Second, 2*time.Hour)
+	v.between("launch.timeout", s.Launch.Timeout, time.Second, time.Hour)
+	v.between("notify.blockedAfter", s.Notify.BlockedAfter, time.Second, timing.LongestHook)
+	v.choice("mode", cmp.Or(s.Mode, Act))
 	v.choice("refresh.onFailure", s.Refresh.OnFailure)
-	actions := s.Events.Actions()
-	for _, name := range slices.Sorted(maps.Keys(actions)) {
-		v.choice("events."+name, actions[name])
-	}
-	if s.Drain.MaxConcurrent < 1 || s.Drain.MaxConcurrent > 500 {
-		v.refuse("drain.maxConcurrent", "%d is not between 1 and 500", s.Drain.MaxConcurrent)
-	}
+	v.overridable(*s)
+	v.policies(*s)
 	if !slices.Contains(RetentionDays, s.LogRetentionDays) {
 		v.refuse("logRetentionDays", "%d is not one of %v", s.LogRetentionDays, RetentionDays)
 	}
@@ -126,29 +120,35 @@ func (v *validation) cluster(key string, c *Cluster) {
 	}
 }
 
-func (v *validation) durations(s *Settings) {
+// overridable checks the sections that a policy can have too.
+func (v *validation) overridable(s Settings) {
 	const hookLimit = timing.LongestHook
-	for _, limit := range []struct {
-		key         string
-		value       Duration
-		least, most time.Duration
-	}{
-		{"drain.timeout", s.Drain.Timeout, time.Second, hookLimit},
-		{"drain.holdFor", s.Drain.HoldFor, 0, hookLimit},
-		{"drain.stuckAfter", s.Drain.StuckAfter, time.Second, time.Hour},
-		{"drain.keepServing", s.Drain.KeepServing, 0, hookLimit},
-		{"volumes.maxWait", s.Volumes.MaxWait, 0, time.Hour},
-		{"loadBalancers.leadTime", s.LoadBalancers.LeadTime, 0, time.Hour},
-		{"loadBalancers.maxWait", s.LoadBalancers.MaxWait, time.Second, 2 * time.Hour},
-		{"events.maintenanceLeadTime", s.Events.MaintenanceLeadTime, time.Minute, hookLimit},
-		{"events.restoreAfter", s.Events.RestoreAfter, time.Second, hookLimit},
-		{"hooks.heartbeatTimeout", s.Hooks.HeartbeatTimeout, 30 * time.Second, 2 * time.Hour},
-		{"launch.timeout", s.Launch.Timeout, time.Second, time.Hour},
-		{"notify.blockedAfter", s.Notify.BlockedAfter, time.Second, hookLimit},
-	} {
-		if limit.value.Std() < limit.least || limit.value.Std() > limit.most {
-			v.refuse(limit.key, "%s is not between %s and %s", limit.value, Duration(limit.least), Duration(limit.most))
-		}
+	v.each("loadBalancers.targetGroups", s.LoadBalancers.TargetGroups,
+		`[A-Za-z0-9-]{1,32}|arn:[^/]+:targetgroup/[A-Za-z0-9-]+/[0-9a-f]+`, "a target group's name or ARN")
+	v.each("loadBalancers.classic", s.LoadBalancers.Classic, `[A-Za-z0-9-]{1,32}`, "a classic balancer's name")
+	v.between("drain.timeout", s.Drain.Timeout, time.Second, hookLimit)
+	v.between("drain.holdFor", s.Drain.HoldFor, 0, hookLimit)
+	v.between("drain.stuckAfter", s.Drain.StuckAfter, time.Second, time.Hour)
+	v.between("drain.keepServing", s.Drain.KeepServing, 0, hookLimit)
+	v.between("volumes.maxWait", s.Volumes.MaxWait, 0, time.Hour)
+	v.between("loadBalancers.leadTime", s.LoadBalancers.LeadTime, 0, time.Hour)
+	v.between("loadBalancers.maxWait", s.LoadBalancers.MaxWait, time.Second, 2*time.Hour)
+	v.between("events.maintenanceLeadTime", s.Events.MaintenanceLeadTime, time.Minute, hookLimit)
+	v.between("events.restoreAfter", s.Events.RestoreAfter, time.Second, hookLimit)
+	v.choice("drain.onTimeout", s.Drain.OnTimeout)
+	actions := s.Events.Actions()
+	for _, name := range slices.Sorted(maps.Keys(actions)) {
+		v.choice("events."+name, actions[name])
+	}
+	if s.Drain.MaxConcurrent < 1 || s.Drain.MaxConcurrent > 500 {
+		v.refuse("drain.maxConcurrent", "%d is not between 1 and 500", s.Drain.MaxConcurrent)
+	}
+	v.steps(s.Steps)
+}
+
+func (v *validation) between(key string, value Duration, least, most time.Duration) {
+	if value.Std() < least || value.Std() > most {
+		v.refuse(key, "%s is not between %s and %s", value, Duration(least), Duration(most))
 	}
 }
 

@@ -1,11 +1,24 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 )
+
+// Mode says whether the stack drains at all.
+type Mode string
+
+// The modes.
+const (
+	Act     Mode = "drain"
+	Observe Mode = "observe"
+)
+
+// Choices lists the values that a user may write.
+func (Mode) Choices() []string { return []string{string(Act), string(Observe)} }
 
 // Access is a way to sign in to a cluster.
 type Access string
@@ -103,7 +116,7 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 // UnmarshalText refuses a bare number, which could mean seconds or minutes.
 func (d *Duration) UnmarshalText(text []byte) error {
 	compact := strings.ToLower(strings.Join(strings.Fields(string(text)), ""))
-	parsed, err := time.ParseDuration(compact)
+	parsed, err := parseDuration(compact)
 	// Without its space, "1 30m" would pass for 130 minutes.
 	if err == nil && !splitsNumber(strings.Fields(string(text))) {
 		*d = Duration(parsed)
@@ -112,7 +125,20 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	if number, err := strconv.ParseUint(compact, 10, 32); err == nil {
 		return fmt.Errorf("%d has no unit: write for example %[1]ds or %[1]dm", number)
 	}
-	return fmt.Errorf("%s is not a duration: write for example 90s, 15m or 1h30m", quote(string(text)))
+	return fmt.Errorf("%s is not a duration: write for example 90s, 15m, 1h30m or 2d", quote(string(text)))
+}
+
+// parseDuration adds days of 24 hours, which come first, to the standard library's units.
+func parseDuration(text string) (time.Duration, error) {
+	count, rest, hasDays := strings.Cut(text, "d")
+	if !hasDays {
+		return time.ParseDuration(text)
+	}
+	days, err := strconv.ParseFloat(count, 64)
+	if err != nil || strings.Trim(count, "-.0123456789") != "" {
+		return 0, errors.New("no number of days")
+	}
+	return time.ParseDuration(strconv.FormatFloat(24*days, 'f', -1, 64) + "h" + rest)
 }
 
 func splitsNumber(words []string) bool {

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/timing"
@@ -15,6 +16,7 @@ func (s Settings) Warnings() []string {
 	w.aboutTheHook(s)
 	w.aboutTheOrderOfWaits(s)
 	w.aboutUnusedKeys(s)
+	w.aboutPolicies(s)
 	return w
 }
 
@@ -84,6 +86,27 @@ func (w *warnings) aboutTheOrderOfWaits(s Settings) {
 	if s.Events.Maintenance == ActionDrain && s.Events.MaintenanceLeadTime <= s.LoadBalancers.LeadTime {
 		w.add("events.maintenanceLeadTime", "%s is used up by loadBalancers.leadTime (%s), so no time is left to wait for budgets: raise it",
 			s.Events.MaintenanceLeadTime, s.LoadBalancers.LeadTime)
+	}
+}
+
+func (w *warnings) aboutPolicies(s Settings) {
+	ofStack := *w
+	for i, under := range s.Variants()[1:] {
+		var own warnings
+		own.aboutTheHook(under)
+		own.aboutTheOrderOfWaits(under)
+		for _, warning := range slices.DeleteFunc(own, func(warning string) bool { return slices.Contains(ofStack, warning) }) {
+			*w = append(*w, fmt.Sprintf("policies[%d].%s", i, warning))
+		}
+		item, match := fmt.Sprintf("policies[%d].match", i), s.Policies[i].Match
+		if _, served := s.Cluster(match.Cluster); match.Cluster != "" && len(s.Clusters) > 0 && !served {
+			w.add(item, "matches nothing, because %s is not in clusters", quote(match.Cluster))
+		}
+		key, value, _ := strings.Cut(match.Tag, "=")
+		narrowest := Subject{match.Cluster, match.Group, []map[string]string{{key: value}}}
+		if first := slices.IndexFunc(s.Policies[:i], func(earlier Policy) bool { return earlier.Match.holds(narrowest) }); first >= 0 {
+			w.add(item, "has no effect, because policies[%d] matches all that it does: put the narrower policy first", first)
+		}
 	}
 }
 

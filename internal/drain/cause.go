@@ -42,3 +42,9 @@ func (d *Document) fate(holdFor time.Duration, now time.Time) string {
 		return "No deadline is known for the instance."
 	}
 }
+
+// AfterStop says what becomes of an instance on the hook whose drain was stopped, or has failed, at the given time.
+func (d *Document) AfterStop(holdFor time.Duration, stoppedAt time.Time) string {
+	return "Auto Scaling cannot take a termination back. The instance is held until " + display.Stamp(timing.HoldUntil(stoppedAt, holdFor, d.Hook.Limit)) +
+		"; then a last drain stops its pods, whatever their budgets, and it goes."
+}

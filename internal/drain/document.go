@@ -35,9 +35,11 @@ type Document struct {
 	Request   trigger.Request `json:"request"`
 	Action    config.Action   `json:"action,omitempty"`
 	Cluster   string          `json:"cluster,omitempty"`
-	Instance  Instance        `json:"instance,omitzero"`
-	Node      Node            `json:"node,omitzero"`
-	Hook      Hook            `json:"hook,omitzero"`
+	// Policy is the title of the policy whose settings apply.
+	Policy   string   `json:"policy,omitempty"`
+	Instance Instance `json:"instance,omitzero"`
+	Node     Node     `json:"node,omitzero"`
+	Hook     Hook     `json:"hook,omitzero"`
 	// Candidates lists the clusters that an instance with no cluster tag and no Node may yet join.
 	Candidates []string `json:"candidates,omitempty"`
 	// ClusterCount is how many clusters share this stack's allowance of balancer calls.
@@ -50,12 +52,16 @@ type Document struct {
 	// because the first step after a redrive may not yet be told of that redrive.
 	Overdue bool `json:"overdue,omitempty"`
 
-	Turn      Turn      `json:"turn,omitzero"`
-	Pods      Pods      `json:"pods,omitzero"`
-	Serving   Serving   `json:"serving,omitzero"`
-	Volumes   Phase     `json:"volumes,omitzero"`
-	Balancers Balancers `json:"balancers,omitzero"`
-	Verified  Verified  `json:"verified,omitzero"`
+	Turn      Turn         `json:"turn,omitzero"`
+	Pods      Pods         `json:"pods,omitzero"`
+	Serving   Serving      `json:"serving,omitzero"`
+	Volumes   Phase        `json:"volumes,omitzero"`
+	Balancers Balancers    `json:"balancers,omitzero"`
+	Verified  Verified     `json:"verified,omitzero"`
+	Pause     Pause        `json:"pause,omitzero"`
+	Delays    Delays       `json:"delays,omitzero"`
+	UserSteps UserSteps    `json:"userSteps,omitzero"`
+	Would     *Observation `json:"would,omitempty"`
 
 	Skipped []string `json:"skipped,omitempty"`
 	Notes   []string `json:"notes,omitempty"`
@@ -153,7 +159,7 @@ func New(request trigger.Request) *Document {
 
 const (
 	maxListed     = 6
-	maxTextLength = 400
+	maxTextLength = 350
 )
 
 // Note records something that an operator may want to know.

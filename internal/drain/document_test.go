@@ -12,6 +12,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/eviction"
 	. "github.com/nodedrainer/node-drainer/internal/fixture"
+	"github.com/nodedrainer/node-drainer/internal/pause"
 	"github.com/nodedrainer/node-drainer/internal/serving"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
@@ -50,6 +51,11 @@ func TestTheLargestDocumentIsUnder32KiB(t *testing.T) {
 	d.StandInLine(plan.Turns(nil), now)
 	d.ReportEvictions(plan, rules, defaults)
 	route(d, stage.EvictBatch, stage.GoOn(long(0, 2000)), now)
+	d.Policy, d.Pause.Last = long(0, 64), pause.Pause{Cluster: d.Cluster, Reason: long(0, pause.LongestReason), By: long(0, 100), Since: now, Until: now}
+	for i := range 8 {
+		d.BeginUserStep(long(i, 32), now)
+		d.EndUserStep(false, now)
+	}
 	open, _ := json.Marshal(d)
 	route(d, stage.Complete, d.Close(drain.ResultContinue, now), now)
 

@@ -93,6 +93,7 @@ func (d *Document) Observe(plan eviction.Plan, rules eviction.Rules) {
 		}
 	}
 	d.WaitToKeepServing(slices.ContainsFunc(plan, func(p eviction.Decision) bool { return p.WaitsFor == eviction.Replica }), rules.Now)
+	d.Delays.count(plan, rules.Now)
 	pods := &d.Pods
 	pods.Begin(rules.Now)
 	if pods.MovedAt.IsZero() || remaining < pods.Remaining {

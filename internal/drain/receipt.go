@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/display"
@@ -26,6 +27,7 @@ const (
 	Gone       Outcome = "gone" // the instance was already down
 	Withdrawn  Outcome = "withdrawn"
 	Ignored    Outcome = "ignored"
+	Observed   Outcome = "observed" // the stack is in observe mode
 )
 
 // Receipt is the last output of a drain.
@@ -35,6 +37,8 @@ type Receipt struct {
 	InstanceID    string          `json:"instanceId,omitempty"`
 	Cluster       string          `json:"cluster,omitempty"`
 	Node          string          `json:"node,omitempty"`
+	Group         string          `json:"group,omitempty"`
+	Policy        string          `json:"policy,omitempty"`
 	Evicted       int             `json:"podsEvicted"`
 	Forced        int             `json:"podsForced"`
 	ReplacedFirst int             `json:"podsReplacedFirst,omitempty"`
@@ -42,7 +46,14 @@ type Receipt struct {
 	Skipped       []string        `json:"skipped,omitempty"`
 	HookResult    string          `json:"hookResult,omitempty"`
 	Harm
+	// Blockers are the few that kept pods waiting the longest.
+	Blockers    []Delay      `json:"blockers,omitempty"`
+	FailedSteps []string     `json:"failedSteps,omitempty"`
+	Would       *Observation `json:"would,omitempty"`
 }
+
+// ReceiptMessage is that of the log line with which each execution ends. Reports are made from these lines.
+const ReceiptMessage = "the execution has ended"
 
 // Seconds is the time per phase. Balancers overlap the other phases.
 type Seconds struct {
@@ -51,6 +62,8 @@ type Seconds struct {
 	Volumes   float64 `json:"volumes"`
 	Balancers float64 `json:"balancers"`
 	Total     float64 `json:"total"`
+	// Draining is the time since the drain joined the queue, which leaves out any wait for a maintenance window.
+	Draining float64 `json:"draining,omitempty"`
 	// KeepServing is the time in the waits that drain.keepServing bounds, which overlap the phases too.
 	KeepServing float64 `json:"keepServing,omitempty"`
 }
@@ -67,21 +80,33 @@ func (d *Document) MayRelease(now time.Time) bool {
 	return now.Sub(d.Verified.At) <= lookLife || d.Instance.Terminated()
 }
 
-// Close writes the receipt. hookResult is what the hook was completed with, if it was.
-func (d *Document) Close(hookResult string, now time.Time) stage.Result {
-	outcome, subject := d.Outcome, cmp.Or(d.Node.Name, d.Instance.ID)
-	d.Receipt = &Receipt{
-		Outcome: outcome, Trigger: d.Request.Trigger, InstanceID: d.Instance.ID, Cluster: d.Cluster, Node: d.Node.Name,
-		Evicted: d.Pods.Evicted, Forced: d.Pods.Forced, ReplacedFirst: d.Serving.ReplacedFirst, Skipped: d.Skipped, HookResult: hookResult,
+// SoFar returns the receipt that the drain would have if it ended now.
+func (d *Document) SoFar(now time.Time) *Receipt {
+	r := &Receipt{
+		Outcome: d.Outcome, Trigger: d.Request.Trigger, InstanceID: cmp.Or(d.Instance.ID, d.Request.InstanceID), Cluster: d.Cluster, Node: d.Node.Name,
+		Group: cmp.Or(d.Instance.Group, d.Request.Group), Policy: d.Policy,
+		Evicted: d.Pods.Evicted, Forced: d.Pods.Forced, ReplacedFirst: d.Serving.ReplacedFirst, Skipped: d.Skipped,
 		Seconds: Seconds{
 			Queue: d.Turn.seconds(now), Pods: d.Pods.seconds(now), Volumes: d.Volumes.seconds(now),
 			Balancers: d.Balancers.seconds(now), Total: Phase{StartedAt: d.StartedAt}.seconds(now),
 			KeepServing: math.Round(d.Serving.Waited.Std().Seconds()*10) / 10,
 		},
-		Harm: d.Serving.Harm,
+		Harm: d.Serving.Harm, Blockers: d.Delays.forReceipt(), FailedSteps: d.UserSteps.Failed, Would: d.Would,
 	}
+	if !d.Pods.StartedAt.IsZero() {
+		r.Seconds.Draining = max(Phase{StartedAt: timing.Earliest(d.Turn.StartedAt, d.Pods.StartedAt)}.seconds(now), 0.1)
+	}
+	return r
+}
+
+// Close writes the receipt. hookResult is what the hook was completed with, if it was.
+func (d *Document) Close(hookResult string, now time.Time) stage.Result {
+	outcome, subject := d.Outcome, cmp.Or(d.Node.Name, d.Instance.ID)
+	d.Receipt = d.SoFar(now)
+	d.Receipt.HookResult = hookResult
 	// No step follows that would need these, and the receipt takes their room.
 	d.Serving, d.Pods.Asked, d.Pods.Comebacks = Serving{}, "", eviction.Comebacks{}
+	d.Delays, d.UserSteps, d.Pause, d.Would, d.Turn.Line = Delays{}, UserSteps{}, Pause{}, nil, Line{}
 	counts := fmt.Sprintf("%s evicted, %d forced", display.Count(d.Pods.Evicted, "pod"), d.Pods.Forced)
 	if d.Receipt.ReplacedFirst > 0 {
 		counts += fmt.Sprintf(", %d replaced first", d.Receipt.ReplacedFirst)
@@ -97,6 +122,9 @@ func (d *Document) Close(hookResult string, now time.Time) stage.Result {
 	}
 	if hookResult != "" {
 		summary += "; hook completed with " + hookResult
+	}
+	if failed := d.Receipt.FailedSteps; len(failed) > 0 {
+		summary += "; failed steps: " + strings.Join(failed, ", ")
 	}
 	summary += d.Receipt.summary()
 	if d.Pods.Forced > 0 {

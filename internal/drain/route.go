@@ -103,10 +103,11 @@ func (d *Document) forgetProgress() {
 	d.Overdue, d.Trouble, d.Node.CordonedAt = false, nil, time.Time{}
 	d.Pods = Pods{Phase: Phase{StartedAt: d.Pods.StartedAt}, Total: d.Pods.Total, Evicted: d.Pods.Evicted, Forced: d.Pods.Forced, Asked: d.Pods.Asked}
 	d.Volumes, d.Balancers, d.Serving.WaitingAt = Phase{}, Balancers{}, time.Time{}
+	d.UserSteps, d.Delays.CountedAt, d.Pause = UserSteps{}, time.Time{}, Pause{Last: d.Pause.Last}
 }
 
 func (d *Document) forgetOutcome() {
-	d.Outcome, d.Reason, d.Skipped, d.Receipt = "", "", nil, nil
+	d.Outcome, d.Reason, d.Skipped, d.Receipt, d.Would = "", "", nil, nil, nil
 	d.Verified, d.Balancers.Recheck = Verified{Restarts: d.Verified.Restarts}, Recheck{}
 }
 

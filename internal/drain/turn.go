@@ -53,6 +53,7 @@ func (d *Document) Queued(ahead, slots int, now time.Time) (Turn, time.Time) {
 // Requeue takes the drain's turn back. It keeps its time of arrival, and its place under its budgets.
 func (d *Document) Requeue(now time.Time) {
 	d.Turn = Turn{Phase: Phase{StartedAt: d.Turn.StartedAt}, RequeuedAt: now, Line: d.Turn.Line}
+	d.Delays.CountedAt = time.Time{}
 }
 
 // TakeTurn ends the queueing and starts the timeout, which no time in the queue uses up.

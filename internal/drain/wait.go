@@ -74,9 +74,7 @@ func (l Limit) orSooner(at time.Time, reason string) Limit {
 
 func (d *Document) limit(since time.Time, key string, maxWait config.Duration) Limit {
 	limit := Limit{since.Add(maxWait.Std()), fmt.Sprintf("%s (%s) was reached", key, maxWait)}
-	if !d.Deadline.IsZero() {
-		limit = limit.orSooner(d.Deadline.Add(-verifyRoom), "the deadline came")
-	}
+	limit = limit.orSooner(d.LastLookBy(), "the deadline came")
 	if d.daemonsPending() {
 		limit = limit.orSooner(d.Pods.DaemonsBy, "the deadline called for the DaemonSet pods to stop")
 	}

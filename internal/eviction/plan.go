@@ -91,6 +91,7 @@ type Decision struct {
 
 	// full is the budget that has no room for the pod.
 	full *Budget
+	held bool
 }
 
 func (d Decision) String() string { return d.Pod.String() + " " + d.Reason }
@@ -171,6 +172,7 @@ func (r Rules) next(pod Pod, earlier ahead, budgets []*Budget, replicas *replica
 	}
 	if protection, until := r.protection(pod); protection.Reason != "" && !decision.Urgent {
 		decision.Verdict, decision.Obstacle, decision.ReviewAt = Blocked, protection, timing.Earliest(forceAt, until)
+		decision.held = true
 		return decision
 	}
 	budget, obstacle := budgetAnswer(pod, budgets)

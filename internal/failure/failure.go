@@ -25,12 +25,13 @@ const (
 	DrainBlocked         Name = "DrainBlocked"
 	ServiceUnavailable   Name = "ServiceUnavailable"
 	StepFailed           Name = "StepFailed"
+	UserStepFailed       Name = "UserStepFailed"
 )
 
 // Names lists every name.
 var Names = []Name{
 	BadInput, RoleNotMapped, VerbNotGranted, ClusterUnreachable, ClusterMisconfigured,
-	IAMPermissionMissing, RequestRefused, DrainBlocked, ServiceUnavailable, StepFailed,
+	IAMPermissionMissing, RequestRefused, DrainBlocked, ServiceUnavailable, StepFailed, UserStepFailed,
 }
 
 // Failure is an error with a name and a way out.

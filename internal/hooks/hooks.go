@@ -33,10 +33,10 @@ func Mark(deployment string) string { return "managed by node-drainer " + deploy
 func Wanted(d config.Deployment) []cloud.Hook {
 	var wanted []cloud.Hook
 	termination, launch := own(d)
-	if d.Hooks.Name == "" {
+	if d.Hooks.Name == "" && !d.Observes() {
 		wanted = append(wanted, termination)
 	}
-	if d.Launch.Enabled {
+	if d.Launch.Enabled && !d.Observes() {
 		wanted = append(wanted, launch)
 	}
 	return wanted

@@ -90,7 +90,7 @@ func (p Plan) Answers(group cloud.Group, present map[string]cloud.Hook) bool {
 // ignore means for a hook that we did not install.
 func (p Plan) LeavesToOthers(group cloud.Group, hook cloud.Hook, instance cloud.Instance) bool {
 	// A tag that names no action is passed over, here as in the drain.
-	action, _ := trigger.Request{Trigger: trigger.Termination}.Action(p.Deployment.Events, instance.Tags, group.Tags)
+	action, _ := trigger.Request{Trigger: trigger.Termination}.Action(ownership.SettingsOf(p.Deployment.Settings, instance.Tags, group.Name, group.Tags).Events, instance.Tags, group.Tags)
 	return action == config.ActionIgnore && !p.Ours(group, hook)
 }
 

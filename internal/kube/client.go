@@ -42,6 +42,9 @@ const (
 
 // Client talks to one cluster.
 type Client struct {
+	// GrantFix is the advice to give on a 403.
+	GrantFix string
+
 	cluster, host string
 	signInFix     string
 	http          *http.Client
@@ -61,7 +64,7 @@ func New(cluster string, base *rest.Config, signInFix string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up the connection: %w", err)
 	}
-	c := &Client{cluster: cluster, host: base.Host, signInFix: signInFix, http: httpClient}
+	c := &Client{GrantFix: deploy.ApplyAdvice, cluster: cluster, host: base.Host, signInFix: signInFix, http: httpClient}
 	scheme := runtime.NewScheme()
 	settings.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	for _, group := range []struct {
@@ -150,7 +153,7 @@ func (c *Client) explain(err error) error {
 	case apierrors.IsUnauthorized(err) && !byWebhook(err):
 		return failure.New(failure.RoleNotMapped, "cluster "+c.cluster+" refused our identity (401)", c.signInFix)
 	case byRBAC(err):
-		return failure.New(failure.VerbNotGranted, "cluster "+c.cluster+" refused a request (403): "+err.Error(), deploy.ApplyAdvice)
+		return failure.New(failure.VerbNotGranted, "cluster "+c.cluster+" refused a request (403): "+err.Error(), c.GrantFix)
 	case byWebhook(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err):
 		return failure.New(failure.RequestRefused, "cluster "+c.cluster+" refused a request: "+err.Error(),
 			"exempt the Kubernetes group node-drainer from the admission policy or webhook that this names")

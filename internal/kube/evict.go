@@ -26,13 +26,24 @@ type Answer struct {
 
 // Evict asks for this very pod to be evicted. Only our own lack of permission is an error.
 func (c *Client) Evict(ctx context.Context, pod eviction.Pod, graceSeconds *int64) (Answer, error) {
-	eviction := &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: deleteOptions(pod, graceSeconds),
-	}
+	return c.evict(ctx, pod, deleteOptions(pod, graceSeconds))
+}
+
+// TryEviction returns what Evict would, and evicts nothing.
+func (c *Client) TryEviction(ctx context.Context, pod eviction.Pod) (Answer, error) {
+	options := deleteOptions(pod, nil)
+	options.DryRun = []string{metav1.DryRunAll}
+	return c.evict(ctx, pod, options)
+}
+
+func (c *Client) evict(ctx context.Context, pod eviction.Pod, options *metav1.DeleteOptions) (Answer, error) {
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options}
 	// The request goes to the core group's path, and its body belongs to the policy group.
-	return c.ask(ctx, c.policy.Post().AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
-		SubResource("eviction").Body(eviction))
+	request := c.policy.Post().AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").Body(eviction)
+	for _, mode := range options.DryRun {
+		request.Param("dryRun", mode) // Only this tells admission webhooks that nothing is meant.
+	}
+	return c.ask(ctx, request)
 }
 
 // Delete deletes this very pod, whatever its budget. Its finalizers stay.

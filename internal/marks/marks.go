@@ -59,6 +59,7 @@ type Claim struct {
 	At        time.Time       `json:"at"`
 	Deadline  time.Time       `json:"deadline,omitzero"`
 	BootID    string          `json:"bootId,omitempty"`
+	Policy    string          `json:"policy,omitempty"`
 }
 
 // ClaimFor returns an execution's claim. A hook's limit is not shared: it ends when the hook is completed.

@@ -24,9 +24,12 @@ const (
 var ErrUnconfirmed = errors.New("the execution is not known to be running")
 
 // Confirm comes before each eviction and deregistration. A step works for seconds, in which its Node
-// may be replaced or uncordoned, or its execution stopped. Reading the Node, and not watching it,
+// may be replaced or uncordoned, or its execution stopped or paused. Reading the Node, and not watching it,
 // leaves no lag in which a request could slip out.
 func (r *Run) Confirm(ctx context.Context) error {
+	if err := r.YieldToPause(ctx); err != nil {
+		return err
+	}
 	if err := r.confirmRunning(ctx); err != nil {
 		return err
 	}

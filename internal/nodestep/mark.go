@@ -52,7 +52,7 @@ func (r *Run) cordonBare(ctx context.Context) error {
 	switch {
 	case err == nil:
 		d.Node.Uncordoned, d.Node.BareCordon = false, d.Node.BareCordon || schedulable
-	case Changed(err) || !r.DeadlineNear() && (!kube.ByAdmission(err) || !r.goesRegardless()):
+	case Changed(err) || !r.DeadlineNear() && (!kube.ByAdmission(err) || !r.GoesRegardless()):
 		return err
 	case !d.Node.Uncordoned:
 		d.Node.Uncordoned = true
@@ -79,7 +79,7 @@ func (r *Run) patch(ctx context.Context, send func(context.Context) (*kube.Node,
 func (r *Run) marking(targets map[balancing.ID][]int32) kube.Marking {
 	d := r.Doc
 	claim := marks.ClaimFor(d.Request, r.ExecutionARN, r.Node.BootID, r.StartedAt)
-	if d.Request.Traits().Scheduled && d.Action != config.ActionCordon {
+	if claim.Policy = d.Policy; d.Request.Traits().Scheduled && d.Action != config.ActionCordon {
 		claim.Deadline = d.Deadline
 	}
 	var keepsServing func() time.Time
@@ -103,8 +103,8 @@ func (r *Run) marking(targets map[balancing.ID][]int32) kube.Marking {
 // hasMarked reports whether the Node should have this execution's claim.
 func (r *Run) hasMarked() bool { return !r.Doc.Node.CordonedAt.IsZero() && !r.Doc.Node.Unmarked }
 
-// goesRegardless reports whether failing the drain would not save its pods.
-func (r *Run) goesRegardless() bool {
+// GoesRegardless reports whether failing the drain would not save its pods.
+func (r *Run) GoesRegardless() bool {
 	traits := r.Doc.Request.Traits()
 	return r.Doc.Action != config.ActionCordon && (traits.Involuntary || traits.Forces || traits.Scheduled || !r.Deadline().Equal(r.Doc.Deadline))
 }

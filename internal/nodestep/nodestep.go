@@ -117,7 +117,15 @@ func (r *Run) Attach(ctx context.Context) error {
 	if !cordonedBefore || cordonedNow {
 		d.Cordoned(r.Now())
 	}
-	return r.keepSlot(ctx)
+	return r.KeepSlot(ctx)
+}
+
+// ReadNode is Attach for a step that must not write: it only signs in, and sets Node.
+func (r *Run) ReadNode(ctx context.Context) error {
+	if err := r.SignIn(ctx); err != nil {
+		return err
+	}
+	return r.readNode(ctx)
 }
 
 func (r *Run) readNode(ctx context.Context) error {

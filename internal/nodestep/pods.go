@@ -62,3 +62,12 @@ func (r *Run) LeadEndsBy(ctx context.Context) (time.Time, error) {
 	plan, err := r.Plan(ctx)
 	return timing.ForceAt(deadline, plan.LongestGrace()+budgetRoom), err
 }
+
+// HasTimeToLead reports whether an involuntary drain should leave its balancers before it evicts.
+func (r *Run) HasTimeToLead(ctx context.Context) bool {
+	if !r.Doc.LeadTimeRuns(r.Settings.LoadBalancers, r.Now()) || r.SignIn(ctx) != nil {
+		return false
+	}
+	endsBy, err := r.LeadEndsBy(ctx)
+	return err == nil && r.Now().Before(endsBy)
+}

@@ -46,14 +46,20 @@ func (r *Run) AskForSlot(ctx context.Context) (queue.Place, error) {
 
 func (r *Run) queueEntry() queue.Entry {
 	d := r.Doc
-	return queue.Entry{Execution: r.queueKey(), Instance: d.Instance.ID, Node: d.Node.Name, ArrivedAt: d.Turn.StartedAt, Wants: d.Turn.Line.Wants}
+	entry := queue.Entry{Execution: r.queueKey(), Instance: d.Instance.ID, Node: d.Node.Name, ArrivedAt: d.Turn.StartedAt, Wants: d.Turn.Line.Wants}
+	if r.Settings.HasOwnSlots(d.Policy) {
+		entry.Pool = shortened(d.Policy)
+	}
+	return entry
 }
 
-// queueKey is short, since the whole queue is one annotation.
-func (r *Run) queueKey() string { return fmt.Sprintf("%.5x", sha256.Sum256([]byte(r.ExecutionARN))) }
+func (r *Run) queueKey() string { return shortened(r.ExecutionARN) }
 
-// keepSlot renews the slot when it needs that.
-func (r *Run) keepSlot(ctx context.Context) error {
+// shortened makes a key for the queue, all of which is one annotation.
+func shortened(name string) string { return fmt.Sprintf("%.5x", sha256.Sum256([]byte(name))) }
+
+// KeepSlot renews the slot when it needs that.
+func (r *Run) KeepSlot(ctx context.Context) error {
 	if turn := r.Doc.Turn; turn.Slot == "" || turn.SlotUntil.After(r.Doc.SlotNeededUntil(r.StartedAt)) {
 		return nil
 	}

@@ -24,6 +24,8 @@ const KarpenterKey = "karpenter.sh/nodepool"
 // LogicalIDTag is on every group that CloudFormation has made. No user can set it.
 const LogicalIDTag = "aws:cloudformation:logical-id"
 
+const groupTag = "aws:autoscaling:groupName"
+
 const clusterAPIPrefix = "sigs.k8s.io/cluster-api-provider-aws/"
 
 // ClustersIn returns the clusters that an instance's or a group's tags name.
@@ -81,12 +83,24 @@ func SelectsGroup(settings config.Settings, name string, tags map[string]string)
 		return cluster, false
 	case managed && !hooks.ManagedNodeGroups && !listed:
 		return cluster, false
-	case hooks.Tag == "":
-		return cluster, true
+	default:
+		return cluster, hooks.Tag == "" || config.HasTag(tags, hooks.Tag)
 	}
-	key, want, hasValue := strings.Cut(hooks.Tag, "=")
-	value, hasKey := tags[key]
-	return cluster, hasKey && (!hasValue || value == want)
+}
+
+// PolicyOf returns the policy of an instance, by its tags and its group's. The cluster may be "" if it is
+// not known otherwise.
+func PolicyOf(settings config.Settings, cluster string, tags map[string]string, group string, groupTags map[string]string) string {
+	byTag, tagged := ServedCluster(settings, tags, groupTags)
+	if !tagged && len(settings.Clusters) == 1 && !settings.DiscoverClusters {
+		byTag = settings.Clusters[0].Name
+	}
+	return settings.PolicyFor(config.Subject{Cluster: cmp.Or(cluster, byTag), Group: cmp.Or(group, tags[groupTag]), Tags: []map[string]string{tags, groupTags}})
+}
+
+// SettingsOf returns the settings under an instance's policy.
+func SettingsOf(settings config.Settings, tags map[string]string, group string, groupTags map[string]string) config.Settings {
+	return settings.Under(PolicyOf(settings, "", tags, group, groupTags))
 }
 
 // runsWorkers rules out kops's other groups: holding a control-plane instance for a drain that
@@ -124,16 +138,17 @@ func SameResource(a, b map[string]string) bool {
 }
 
 // LeftAlone returns why an event's instance is none of our business, or "". A hook that holds an
-// instance of ours is always our business, if only to release it.
+// instance of ours is always our business, if only to release it. The settings are those under
+// the instance's policy.
 func LeftAlone(r trigger.Request, settings config.Settings, tags map[string]string, group string, groupTags map[string]string, launchedAt, now time.Time) string {
 	cluster, tagged := ServedCluster(settings, tags, groupTags)
 	action, _ := r.Action(settings.Events, tags, groupTags)
 	// A group that was deleted by force is gone before its instances are.
-	group = cmp.Or(group, tags["aws:autoscaling:groupName"])
+	group = cmp.Or(group, tags[groupTag])
 	switch {
 	case cluster == "" && tagged:
 		return "it belongs to another cluster"
-	case r.Hook != "":
+	case r.Hook != "" && !settings.Observes():
 		return ""
 	case tags[KarpenterKey] != "":
 		return "Karpenter drains it"

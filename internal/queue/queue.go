@@ -27,6 +27,8 @@ type Entry struct {
 	// Idle says that the drain neither has a slot nor asks for one. It is listed for its Wants alone.
 	Idle  bool  `json:"idle,omitempty"`
 	Wants Wants `json:"wants,omitempty"`
+	// Pool is set for the drains of a policy that has slots of its own. All pools share the budgets.
+	Pool string `json:"pool,omitempty"`
 }
 
 // Queue is the drains that have a slot or wait for one, in order of arrival.
@@ -75,6 +77,7 @@ func byArrival(a, b Entry) int {
 func (q Queue) PlaceOf(entry Entry, slots int) Place {
 	var place Place
 	counted := map[string]bool{}
+	q = slices.DeleteFunc(slices.Clone(q), func(other Entry) bool { return other.Pool != entry.Pool })
 	for _, other := range q {
 		if other.Holds && other.Instance == entry.Instance {
 			return Place{Holds: true}

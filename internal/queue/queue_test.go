@@ -36,6 +36,14 @@ func TestWhereADrainStands(t *testing.T) {
 	}
 }
 
+func TestAPolicysSlotsAreItsOwn(t *testing.T) {
+	holder, same := entry("a", 0, true), entry("b", 1, false)
+	holder.Pool, same.Pool = "databases", "databases"
+	if q := (queue.Queue{holder}); q.PlaceOf(same, 1).Holds || !q.PlaceOf(entry("c", 2, false), 1).Holds {
+		t.Error("the one slot of a pool should hold up that pool, and no other")
+	}
+}
+
 func TestALapsedEntryHoldsUpNobody(t *testing.T) {
 	q := queue.Queue{entry("a", 0, true), entry("b", 1, false)}
 	if len(q.Live(After(999))) != 2 || len(q.Live(After(1000))) != 0 {

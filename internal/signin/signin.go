@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/nodedrainer/node-drainer/deploy"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/failure"
@@ -182,6 +183,7 @@ func (c *Clusters) signIn(ctx context.Context, name string, now time.Time) (sess
 	if err != nil {
 		return session{}, failure.New(failure.ClusterMisconfigured, "cluster "+name+": "+err.Error(), "check its certificates")
 	}
+	_, client.GrantFix = deploy.For(c.deployment.Observes())
 	return session{client: client, useUntil: useUntil}, nil
 }
 
@@ -199,7 +201,10 @@ func (c *Clusters) connection(ctx context.Context, cluster config.Cluster) (*res
 		}
 		return connection, nil
 	case config.IAMAuthenticator:
-		ca, err := c.aws.Secret(ctx, config.CASecretName(c.deployment.Name, cluster.Name))
+		ca, err := []byte(cluster.CA), error(nil)
+		if len(ca) == 0 {
+			ca, err = c.aws.Secret(ctx, config.CASecretName(c.deployment.Name, cluster.Name))
+		}
 		return &rest.Config{Host: cluster.Endpoint, TLSClientConfig: rest.TLSClientConfig{CAData: ca}}, err
 	default:
 		described, err := c.aws.Cluster(ctx, cluster.Name)
@@ -208,13 +213,13 @@ func (c *Clusters) connection(ctx context.Context, cluster config.Cluster) (*res
 }
 
 func (c *Clusters) signInFix(cluster config.Cluster) string {
-	role := c.deployment.RoleARN
+	role, group := c.deployment.RoleARN, c.deployment.Group()
 	switch cluster.Access {
 	case config.Kubeconfig:
 		return "store a kubeconfig with valid credentials in the secret " + cluster.KubeconfigSecret
 	case config.IAMAuthenticator:
-		return "map " + role + " to the group node-drainer in aws-iam-authenticator, and check that its cluster ID is " + cmp.Or(cluster.ClusterID, cluster.Name)
+		return "map " + role + " to the group " + group + " in aws-iam-authenticator, and check that its cluster ID is " + cmp.Or(cluster.ClusterID, cluster.Name)
 	default:
-		return "add an access entry or aws-auth mapping for " + role + " with the Kubernetes group node-drainer"
+		return "add an access entry or aws-auth mapping for " + role + " with the Kubernetes group " + group
 	}
 }

@@ -1,6 +1,10 @@
 package stage
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+)
 
 // GraphVersion is in each Task's payload, since executions keep the graph that they started with
 // while their functions are updated. The first graph sends none.
@@ -27,6 +31,12 @@ type Stage struct {
 	Heartbeats bool
 	// SkippedWhenLate says that the step is pointless once the deadline has passed.
 	SkippedWhenLate bool
+	// Observes says that the step runs in observe mode too.
+	Observes bool
+
+	// UserStep and Point are set in the stage of one of the user's own steps.
+	UserStep string
+	Point    config.Point
 }
 
 // Wait is a state in which a drain sleeps before it repeats a step.
@@ -64,6 +74,9 @@ func Named(name Name) Stage {
 
 // Next returns where a drain goes when the stage is done.
 func (s Stage) Next() Name {
+	if s.UserStep != "" {
+		return places[s.Point].before
+	}
 	for _, later := range Drain[slices.IndexFunc(Drain, func(other Stage) bool { return other.Name == s.Name })+1:] {
 		if !later.Optional {
 			return later.Name

@@ -17,12 +17,14 @@ const (
 	CheckELB     Name = "CheckELB"
 	Verify       Name = "Verify"
 	DeleteNode   Name = "DeleteNode"
+	Observe      Name = "Observe"
 	Complete     Name = "Complete"
 )
 
 // The other states that a step can ask for by name.
 const (
 	WaitForNewNode Name = "WaitForNewNode"
+	WaitForResume  Name = "WaitForResume"
 	WaitForWindow  Name = "WaitForWindow"
 	NotifyBlocked  Name = "NotifyBlocked"
 	NotifyForced   Name = "NotifyForced"
@@ -36,14 +38,14 @@ var lookAgain = Exit{ResolveNode, "start over"}
 
 // Drain lists the stages in the order in which a drain passes them.
 var Drain = []Stage{{
-	Name: ResolveNode, Function: "resolve", SignsIn: true,
+	Name: ResolveNode, Function: "resolve", SignsIn: true, Observes: true,
 	Comment:  "Finds the instance's cluster and Node, and checks that the event still holds.",
 	Question: "Anything to drain?",
 	Waits: []Wait{
 		{"WaitForNode", "no Node yet", "Waits for a young instance to register its Node, or for the cluster and AWS to answer."},
 		{WaitForWindow, "too early", "Sleeps until the lead time before the maintenance window."},
 	},
-	Exits: []Exit{{Complete, "nothing to do"}, {NeedsAttention, "bad input"}},
+	Exits: []Exit{{Complete, "nothing to do"}, {Observe, "observe mode"}, {NeedsAttention, "bad input"}},
 }, {
 	Name: Cordon, Function: "cordon", SignsIn: true, Heartbeats: true,
 	Comment:  "Makes the Node unschedulable, and records that on it.",
@@ -57,6 +59,7 @@ var Drain = []Stage{{
 	Waits: []Wait{
 		{"WaitForTurn", "queued", "Waits for a slot, which drains get in order of arrival."},
 		{WaitForNewNode, "replacement coming", "Waits until the instance that the group launches in this one's place is a Ready Node."},
+		{WaitForResume, "paused", "Waits for the operator to end a pause, or for a deadline."},
 	},
 	Exits: []Exit{lookAgain},
 }, {
@@ -102,7 +105,13 @@ var Drain = []Stage{{
 	Waits:    []Wait{{"WaitForDeletion", "not accepted", "Waits for the API server to accept the Node's deletion."}},
 	Exits:    []Exit{lookAgain},
 }, {
-	Name: Complete, Function: "complete",
+	Name: Observe, Function: "observe", SignsIn: true, Optional: true, Observes: true,
+	Comment:  "Foresees what a drain would do, what would block it and what would go down, and changes nothing.",
+	Question: "Foreseen?",
+	Waits:    []Wait{{"WaitForCluster", "not all read", "Waits to repeat a read that failed."}},
+	Exits:    []Exit{lookAgain},
+}, {
+	Name: Complete, Function: "complete", Observes: true,
 	Comment:  "Releases the instance from the lifecycle hook, and writes the receipt.",
 	Question: "Released?",
 	Waits:    []Wait{{"WaitForAutoScaling", "not accepted", "Waits for Auto Scaling to accept the release."}},

@@ -18,7 +18,6 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
 	"github.com/nodedrainer/node-drainer/internal/stage"
-	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 // Input is what the state machine gives each Task.
@@ -27,6 +26,9 @@ type Input struct {
 	// Graph is the version of the state machine, and Stage the Task. The first graph sends neither.
 	Graph int        `json:"graph"`
 	Stage stage.Name `json:"stage"`
+	// UserStep and Point are sent by the Task of one of the user's steps.
+	UserStep string       `json:"userStep,omitempty"`
+	Point    config.Point `json:"point,omitempty"`
 
 	ExecutionARN string `json:"executionArn"`
 	StartTime    string `json:"startTime"`
@@ -40,8 +42,10 @@ func (in Input) execution() string {
 
 // Run is one invocation of a step.
 type Run struct {
-	Env          *lambdaenv.Env
+	Env *lambdaenv.Env
+	// Settings are those under the drain's policy.
 	Settings     config.Settings
+	Stage        stage.Stage
 	AWS          *cloud.Account
 	Doc          *drain.Document
 	ExecutionARN string
@@ -68,7 +72,7 @@ func Open(env *lambdaenv.Env, input Input) *Run {
 		return execution == input.execution() || input.isFirstGraph() && execution == ""
 	}, now)
 	d.Execution = input.execution()
-	return &Run{Env: env, Settings: env.Deployment.Settings, AWS: env.AWS, Doc: d, ExecutionARN: input.ExecutionARN, StartedAt: now}
+	return &Run{Env: env, Settings: env.Deployment.Under(d.Policy), AWS: env.AWS, Doc: d, ExecutionARN: input.ExecutionARN, StartedAt: now}
 }
 
 // Now returns the time as documents hold it.
@@ -87,13 +91,16 @@ func Serve(env *lambdaenv.Env, steps Steps) {
 
 // Handle answers one call.
 func (steps Steps) Handle(ctx context.Context, env *lambdaenv.Env, input Input) (*drain.Document, error) {
-	ctx, cancel := context.WithTimeout(ctx, timing.StepLimit)
+	current, work := stage.Named(input.Stage), steps[input.Stage]
+	if input.UserStep != "" {
+		current, work = stage.OfUser(input.Point, input.UserStep), steps[stage.UserSteps]
+	}
+	ctx, cancel := context.WithTimeout(ctx, current.Limit())
 	defer cancel()
 	run := Open(env, input)
 	if input.isFirstGraph() {
 		return steps.onFirstGraph(ctx, run, input.RedriveCount), nil
 	}
-	current, work := stage.Named(input.Stage), steps[input.Stage]
 	if work == nil {
 		return nil, failure.New(failure.StepFailed, "this function does not run the stage "+string(input.Stage), "deploy the stack again")
 	}
@@ -113,6 +120,7 @@ func (steps Steps) Handle(ctx context.Context, env *lambdaenv.Env, input Input) 
 // advance runs a step, and leaves in the document where the drain goes from there.
 func (r *Run) advance(ctx context.Context, current stage.Stage, work Work, redrives int) {
 	d := r.Doc
+	r.Stage = current
 	var result stage.Result
 	if d.Failure != nil {
 		result = d.Stop(d.Failure)
@@ -146,24 +154,38 @@ func (r *Run) outlastErrors(ctx context.Context, current stage.Stage, work Work)
 }
 
 func (r *Run) attempt(ctx context.Context, current stage.Stage, work Work) (stage.Result, error) {
-	d := r.Doc
-	instead := d.Admit(current, r.StartedAt)
-	if current.Heartbeats && d.Hook.NeedsBeat(r.StartedAt) && !d.OutOfTime(r.StartedAt) {
-		held, err := r.AWS.Heartbeat(ctx, cloud.ActionOf(d.Request))
-		if err != nil {
+	if r.Settings.Observes() && !current.Observes {
+		return stage.Result{}, StartOver("the stack is now in observe mode")
+	}
+	instead := r.Doc.Admit(current, r.StartedAt)
+	if current.Heartbeats {
+		if err := r.KeepHook(ctx); err != nil {
 			return stage.Result{}, err
-		}
-		// ResolveNode asks again, and knows how far to believe the answer.
-		switch d.Hook.BeatAt = r.StartedAt; {
-		case d.Hook.Held && !held:
-			d.Hook.Held = false
-			return stage.Result{}, StartOver("the hook no longer holds the instance")
-		case !d.Hook.Held && held:
-			return stage.Result{}, StartOver("the hook holds the instance after all")
 		}
 	}
 	if !instead.IsZero() {
 		return instead, nil
 	}
 	return work(ctx, r)
+}
+
+// KeepHook heartbeats, if a step that began at StartedAt must.
+func (r *Run) KeepHook(ctx context.Context) error {
+	d := r.Doc
+	if !d.Hook.NeedsBeat(r.StartedAt) || d.OutOfTime(r.StartedAt) {
+		return nil
+	}
+	held, err := r.AWS.Heartbeat(ctx, cloud.ActionOf(d.Request))
+	if err != nil {
+		return err
+	}
+	// ResolveNode asks again, and knows how far to believe the answer.
+	switch d.Hook.BeatAt = r.StartedAt; {
+	case d.Hook.Held && !held:
+		d.Hook.Held = false
+		return StartOver("the hook no longer holds the instance")
+	case !d.Hook.Held && held:
+		return StartOver("the hook holds the instance after all")
+	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 
@@ -100,6 +101,8 @@ func OnlyCall[Input any](w *World) *Input {
 func (s *Script) open(region string) (*cloud.Account, error) {
 	// The sweep reads the maintenance schedule whatever else it does. ScheduleIs puts windows in it.
 	s.Answer(&ec2.DescribeInstanceStatusOutput{})
+	// Every voluntary drain reads the pause switch. PauseIs sets it.
+	s.Answer(&ssm.GetParametersOutput{})
 	// Nothing of the developer's own AWS set-up may reach a test.
 	s.t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	s.t.Setenv("AWS_PROFILE", "")

@@ -15,10 +15,13 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
-// Take waits for the replacement Node and then takes a slot. It goes ahead without either when a
-// deadline leaves no time to wait.
+// Take waits for the end of a pause and for the replacement Node, and then takes a slot. It goes ahead
+// without any of them when a deadline leaves no time to wait.
 func Take(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	d := run.Doc
+	if result, err := awaitResume(ctx, run); err != nil || !result.IsZero() {
+		return result, err
+	}
 	switch {
 	case d.Turn.Done():
 		return stage.GoOn("its turn has come already"), nil

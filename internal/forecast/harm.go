@@ -39,6 +39,21 @@ type Fate struct {
 	Reason   string `json:"reason"`
 	// Help is what would prevent the outage.
 	Help string `json:"help,omitempty"`
+	// onlyWhileBlocked says that nothing else would serve if the workload's blocked pod were forced.
+	onlyWhileBlocked bool
+}
+
+// OutagesIfForced is Outages for a drain whose deadline overrides whatever blocks it.
+func (h Harm) OutagesIfForced() (outages []Fate) {
+	for _, fate := range h.Workloads {
+		if fate.onlyWhileBlocked {
+			fate.Outage, fate.Reason = true, "its blocked pod is forced, and no other is Ready"
+		}
+		if fate.Outage {
+			outages = append(outages, fate)
+		}
+	}
+	return outages
 }
 
 // Outages returns the workloads that would be left with no Ready pod.
@@ -109,6 +124,7 @@ func fateOf(end eviction.Decision, workload serving.Workload) Fate {
 	switch {
 	case end.Verdict == eviction.Blocked:
 		fate.Reason = "its pod is blocked, and serves for as long as it is"
+		fate.onlyWhileBlocked = end.Pod.Ready && !workload.Has(serving.Replica.Ready)
 	case end.Outage != "":
 		fate.Outage = true
 		fate.Reason, fate.Help = explainOutage(end, workload)

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+)
+
+// stepSlack is for a cold start before a step's own limit begins to count.
+const stepSlack = 3 * time.Second
+
+// cancelled is what cancel did.
+type cancelled struct {
+	InstanceID string   `json:"instanceId"`
+	Stopped    []string `json:"stopped"`
+	marks.Restored
+	// Warnings tell of what will take the instance all the same.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+func (c *cli) cancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "cancel NODE|INSTANCE",
+		Short: "Stop a node's drains, and return it to service",
+		Long: `Stop a node's drains, wait until no step of theirs can still be running, and return the node to service.
+Pods that have left stay away. An instance that Auto Scaling is terminating cannot return: its drain is
+stopped, and it goes when drain.holdFor has passed. The drain of a spot notice is left running.`,
+		Args: one("one node or instance"), RunE: c.onDrained(c.cancel),
+	}
+}
+
+func (c *cli) restoreCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "restore NODE|INSTANCE",
+		Short: "Return a drained node to service now",
+		Long:  "Undo a finished drain: register the node in its load balancers again, uncordon it, and remove our marks.",
+		Args:  one("one node or instance"),
+		RunE: c.onDrained(func(ctx context.Context, s *stack, instanceID string) error {
+			answer, err := s.restore(ctx, instanceID)
+			if err != nil {
+				return err
+			}
+			c.print(answer, func() { c.out.restored(answer) })
+			return verdictOnRestore(instanceID, answer)
+		}),
+	}
+}
+
+func (c *cli) cancel(ctx context.Context, s *stack, instanceID string) error {
+	drains, err := s.executionsOf(ctx, instanceID, "")
+	if err != nil {
+		return err
+	}
+	for _, o := range drains {
+		if o.Status == cloud.Running && o.Trigger.Traits().Involuntary {
+			return badNews("nothing was cancelled: AWS takes %s at %s whatever we do, and the drain %s gives its pods their notice",
+				instanceID, display.Stamp(o.document.Request.Deadline), o.Name)
+		}
+	}
+	result := cancelled{InstanceID: instanceID, Stopped: []string{}}
+	if err := c.stopDrains(ctx, s, drains, &result); err != nil {
+		return err
+	}
+	if result.Restored, err = s.returnOrFate(ctx, instanceID); err != nil {
+		return fmt.Errorf("its drains are stopped, but %s is not back in service: %w; `drainctl restore %[1]s` tries again", instanceID, s.explain(err))
+	}
+	c.print(result, func() {
+		c.out.restored(result.Restored)
+		c.out.section("Mind:", rowsOf(result.Warnings, oneCell))
+	})
+	return verdictOnRestore(instanceID, result.Restored)
+}
+
+// stopDrains returns once no step can be running, not even of a drain that was stopped just before.
+func (c *cli) stopDrains(ctx context.Context, s *stack, drains []overview, result *cancelled) error {
+	var quietAt time.Time
+	for _, o := range drains {
+		if o.Status == cloud.Running {
+			if err := s.aws.WithAttempts(patientAttempts).Stop(ctx, o.ARN, "cancelled with drainctl by "+s.caller); err != nil {
+				return err
+			}
+			result.Stopped = append(result.Stopped, o.Name)
+			c.progress().line("stopped %s", o.Name)
+			if window := o.document.Deadline; o.Trigger.Traits().Scheduled && !window.IsZero() {
+				result.Warnings = append(result.Warnings, "AWS still plans maintenance from "+display.Stamp(window)+", which now gets no drain: `drainctl retry "+o.Name+"` brings it back")
+			}
+		} else if o.Status != cloud.Aborted || time.Since(o.StoppedAt) > time.Minute {
+			continue
+		}
+		left, err := s.stepLeft(ctx, o.ARN)
+		if err != nil {
+			return err
+		}
+		quietAt = timing.Latest(quietAt, time.Now().Add(left))
+	}
+	if wait := time.Until(quietAt); wait > time.Second {
+		c.progress().line("waiting %s, until the step that was running must have ended", span(wait))
+	}
+	select {
+	case <-time.After(time.Until(quietAt)):
+		return nil
+	case <-ctx.Done():
+		c.messages.line("the drains are stopped: `drainctl cancel %s` finishes the rest", result.InstanceID)
+		return ctx.Err()
+	}
+}
+
+// stepLeft returns how long after its execution's stop a step may still act. Step Functions does not stop a
+// function, and one that was only starting would cordon the Node again. Both times are by AWS's clock.
+func (s *stack) stepLeft(ctx context.Context, arn string) (left time.Duration, err error) {
+	err = poll(ctx, pollEvery/4, func() (bool, error) {
+		events, err := s.history(ctx, arn, 20, func(event types.HistoryEvent) bool { return event.StateEnteredEventDetails != nil })
+		if err != nil || len(events) < 2 {
+			return err == nil, err
+		}
+		last, before := events[len(events)-1], events[0]
+		if events[0].Type == types.HistoryEventTypeTaskStateEntered {
+			for _, event := range events {
+				if event.Type == types.HistoryEventTypeLambdaFunctionScheduled {
+					before = event
+				}
+			}
+			left = max(aws.ToTime(before.Timestamp).Add(timing.StepLimit+stepSlack).Sub(aws.ToTime(last.Timestamp)), stepSlack)
+		}
+		return last.ExecutionAbortedEventDetails != nil || last.ExecutionSucceededEventDetails != nil || last.ExecutionFailedEventDetails != nil, nil
+	})
+	return left, err
+}
+
+// returnOrFate restores an instance, or says when Auto Scaling takes it.
+func (s *stack) returnOrFate(ctx context.Context, instanceID string) (marks.Restored, error) {
+	waits, err := s.aws.Waits(ctx, instanceID)
+	if err != nil {
+		return marks.Restored{}, err
+	}
+	if !waits {
+		return s.restore(ctx, instanceID)
+	}
+	drains, err := s.executionsOf(ctx, instanceID, "")
+	for _, o := range drains {
+		if o.onHook() && o.Status != cloud.Succeeded {
+			return marks.Restored{Cluster: o.Cluster, Node: o.Node, Finding: s.fateOf(ctx, o) + " `drainctl retry " + instanceID + "` resumes its drain"}, nil
+		}
+	}
+	return marks.Restored{Finding: "it is on a lifecycle hook, and Auto Scaling cannot take a termination back: it goes when that hook ends"}, err
+}
+
+func (s *stack) restore(ctx context.Context, instanceID string) (answer marks.Restored, err error) {
+	err = s.aws.Invoke(ctx, config.FunctionName(s.Name, "restore"), marks.RestoreOrder{InstanceID: instanceID}, &answer)
+	if err == nil && answer.Finding == "" {
+		answer.Finding = "the stack's release cannot restore a node when asked: run `kubectl uncordon`, and the sweep undoes the rest"
+	}
+	return answer, err
+}
+
+func (p *printer) restored(answer marks.Restored) {
+	if answer.InService {
+		p.line("node %s of cluster %s is in service: %s", answer.Node, answer.Cluster, answer.Finding)
+	}
+}
+
+func verdictOnRestore(instanceID string, answer marks.Restored) error {
+	if answer.InService {
+		return nil
+	}
+	return badNews("%s is not back in service: %s", instanceID, answer.Finding)
+}

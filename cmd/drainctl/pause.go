@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/doctor"
+	"github.com/nodedrainer/node-drainer/internal/pause"
+)
+
+// lasting is the value of --for.
+type lasting struct{ config.Duration }
+
+func (l *lasting) Type() string   { return "duration" }
+func (l *lasting) String() string { return "" }
+
+func (l *lasting) Set(text string) error {
+	err := l.UnmarshalText([]byte(text))
+	if err == nil && l.Duration <= 0 {
+		return errors.New("give a length of time, or leave the flag out to pause until `drainctl resume`")
+	}
+	return err
+}
+
+// namesCluster refuses an empty --cluster, as from an unset shell variable, which would mean all clusters.
+func (c *cli) namesCluster(command *cobra.Command, _ []string) error {
+	if command.Flags().Changed("cluster") && c.cluster == "" {
+		return errors.New("--cluster is empty: name one, or leave the flag out for all")
+	}
+	return nil
+}
+
+func (c *cli) pauseCommand() *cobra.Command {
+	var reason string
+	var length lasting
+	command := &cobra.Command{
+		Use:   "pause --reason TEXT",
+		Short: "Stop voluntary drains from evicting, running ones too",
+		Long: `Stop voluntary drains from evicting, within seconds and with no deploy. They keep their instances, and do
+not time out. Deadlines still win: a spot notice, a maintenance window, and the hook's own limit.`,
+		Args: cobra.MatchAll(cobra.NoArgs, c.namesCluster, func(*cobra.Command, []string) error {
+			if reason = strings.TrimSpace(reason); reason == "" || utf8.RuneCountInString(reason) > pause.LongestReason {
+				return fmt.Errorf("pause needs a --reason of 1 to %d characters, which each paused drain shows", pause.LongestReason)
+			}
+			return nil
+		}),
+		RunE: c.onStack(func(ctx context.Context, s *stack, _ []string) error {
+			p := pause.Pause{Cluster: c.cluster, Reason: reason, By: s.caller, Since: time.Now().UTC().Truncate(time.Second)}
+			if length.Duration > 0 {
+				p.Until = p.Since.Add(length.Std())
+			}
+			return c.pause(ctx, s, p)
+		}),
+	}
+	command.Flags().StringVar(&reason, "reason", "", "why, for whoever reads a paused drain")
+	command.Flags().StringVar(&c.cluster, "cluster", "", "pause only this cluster's drains")
+	command.Flags().Var(&length, "for", "resume by itself after this long")
+	return command
+}
+
+func (c *cli) pause(ctx context.Context, s *stack, p pause.Pause) error {
+	report, unread := s.askDoctor(ctx, doctor.SettingsOnly)
+	switch _, served := report.Settings.Cluster(p.Cluster); {
+	case errorCode(unread) == "ResourceNotFoundException":
+		return unread
+	case unread != nil:
+		c.messages.line("cannot read the settings, so pausing unchecked: %v", s.explain(unread))
+	case report.Revision < doctor.Revision:
+		return fmt.Errorf("%s is of release %s, whose drains cannot be paused: deploy the release of this drainctl", s, report.Version)
+	case p.Cluster != "" && !served:
+		return misuse("--cluster: %s does not serve cluster %s", s, p.Cluster)
+	}
+	if err := s.aws.WithAttempts(patientAttempts).Pause(ctx, s.Name, p); err != nil {
+		return err
+	}
+	c.print(p, func() {
+		c.out.pause(p)
+		c.out.line("Running drains stop evicting within seconds. Deadlines still win. `%s` ends the pause.", p.ResumeCommand())
+	})
+	return nil
+}
+
+func (p *printer) pause(of pause.Pause) { p.line("voluntary drains of %s are %s", of.Scope(), of) }
+
+func (c *cli) resumeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "resume", Short: "End every pause, or one cluster's", Args: cobra.MatchAll(cobra.NoArgs, c.namesCluster),
+		RunE: c.onStack(func(ctx context.Context, s *stack, _ []string) error { return c.resume(ctx, s) }),
+	}
+	command.Flags().StringVar(&c.cluster, "cluster", "", "end only this cluster's own pause")
+	return command
+}
+
+func (c *cli) resume(ctx context.Context, s *stack) error {
+	aws := s.aws.WithAttempts(patientAttempts)
+	pauses, err := aws.AllPauses(ctx, s.Name)
+	if err != nil {
+		return err
+	}
+	ended := []pause.Pause{}
+	for _, p := range pauses {
+		if c.cluster != "" && p.Cluster != c.cluster {
+			continue
+		}
+		if err := aws.Resume(ctx, s.Name, p.Cluster); err != nil {
+			return err
+		}
+		if p.Holds(time.Now()) {
+			ended = append(ended, p)
+		}
+	}
+	c.print(ended, func() {
+		for _, p := range ended {
+			c.out.line("resumed %s, %s", p.Scope(), p)
+		}
+	})
+	switch all := slices.IndexFunc(pauses, func(p pause.Pause) bool { return p.Cluster == "" && p.Holds(time.Now()) }); {
+	case c.cluster != "" && all >= 0:
+		return badNews("cluster %s is still paused, since all clusters are %s", c.cluster, pauses[all])
+	case len(ended) == 0:
+		return badNews("%s has no such pause: `drainctl list` shows those that there are", s)
+	default:
+		return nil
+	}
+}
+
+// tellOfPauses never fails its command, which has never needed the right to read them.
+func (c *cli) tellOfPauses(ctx context.Context, s *stack) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	pauses, err := s.aws.AllPauses(ctx, s.Name)
+	if err != nil {
+		c.messages.line("cannot tell whether drains are paused: %v", s.explain(err))
+	}
+	for _, p := range pause.Holding(pauses, time.Now()) {
+		c.progress().pause(p)
+	}
+}

@@ -1,0 +1,35 @@
+package report_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/nodedrainer/node-drainer/cmd/drainctl/report"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+)
+
+func took(cluster string, seconds float64, blockers ...drain.Delay) drain.Receipt {
+	return drain.Receipt{Cluster: cluster, Outcome: drain.Drained, Seconds: drain.Seconds{Draining: seconds, Total: 1e6}, Blockers: blockers}
+}
+
+func by(kind, name string, seconds float64) drain.Delay {
+	return drain.Delay{Blocker: eviction.Blocker{Kind: kind, Name: name}, Seconds: seconds}
+}
+
+func TestDurationsLeaveOutDrainsThatNeverCameToTheirPods(t *testing.T) {
+	r := report.Of([]drain.Receipt{took("prod", 10), took("prod", 30), took("prod", 0), took("lab", 500)})
+	if got := fmt.Sprint(r.Total, r.ByCluster); got != "{ 4 30 500 0 0 0} [{prod 3 20 30 0 0 0} {lab 1 500 500 0 0 0}]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestBlockersAddUpOverDrainsButNotWithinOne(t *testing.T) {
+	r := report.Of([]drain.Receipt{
+		took("prod", 90, by("budget", "shop/db", 60), by("hold", "shop/import", 50)),
+		took("prod", 90, by("budget", "ci/cache", 70), by("budget", "shop/db", 20)),
+	})
+	if got := fmt.Sprint(r.Budgets, r.Holds, r.Namespaces); got != "[{shop/db 80 2} {ci/cache 70 1}] [{shop/import 50 1}] [{shop 80 2} {ci 70 1}]" {
+		t.Errorf("got %s", got)
+	}
+}

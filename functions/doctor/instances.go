@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/doctor"
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+	"github.com/nodedrainer/node-drainer/internal/forecast"
+	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/nodeplan"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
+	"github.com/nodedrainer/node-drainer/internal/signin"
+)
+
+const looksAtOnce = 4
+
+// lookAt answers a question about instances.
+func lookAt(ctx context.Context, env *lambdaenv.Env, question doctor.Question) (map[string]doctor.Node, error) {
+	instances, err := env.AWS.Instances(ctx, question.Instances)
+	if err != nil {
+		return nil, err
+	}
+	groups := map[string]cloud.Group{"": {}}
+	for _, instance := range instances {
+		if _, read := groups[instance.Group()]; !read {
+			if groups[instance.Group()], err = env.AWS.Group(ctx, instance.Group()); err != nil {
+				return nil, err
+			}
+		}
+	}
+	clusters, nodes := signin.New(env.Deployment, env.AWS), map[string]doctor.Node{}
+	var mu sync.Mutex
+	var looks errgroup.Group
+	looks.SetLimit(looksAtOnce)
+	for _, id := range question.Instances {
+		looks.Go(func() error {
+			node, err := look(ctx, env, clusters, instances[id], groups[instances[id].Group()], question.Scope)
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				env.Log.Warn("cannot look at the instance's Node", "instance", id, "error", err)
+			} else {
+				nodes[id] = node
+			}
+			return nil
+		})
+	}
+	return nodes, looks.Wait()
+}
+
+func look(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, instance cloud.Instance, group cloud.Group, scope doctor.Scope) (answer doctor.Node, err error) {
+	if !instance.Up() {
+		return answer, nil
+	}
+	cluster, node, err := clusters.Locate(ctx, instance, group)
+	if node == nil {
+		return doctor.Node{Free: err == nil}, err
+	}
+	if answer = (doctor.Node{Name: node.Name, Schedulable: !node.Unschedulable}); scope != doctor.Blockers {
+		return answer, nil
+	}
+	settings := env.Deployment.Under(ownership.PolicyOf(env.Deployment.Settings, cluster, instance.Tags, group.Name, group.Tags))
+	err = clusters.Use(ctx, cluster, func(client *kube.Client) (err error) {
+		answer.Free, err = isFree(ctx, env, client, node, settings)
+		return err
+	})
+	return answer, err
+}
+
+// isFree also tries the first round's evictions as dry runs, since no forecast knows a webhook's answer.
+func isFree(ctx context.Context, env *lambdaenv.Env, client *kube.Client, node *kube.Node, settings config.Settings) (bool, error) {
+	plan, pods, err := nodeplan.Of(ctx, client, node, settings, env.Now())
+	if err != nil || len(plan.Blocked) > 0 {
+		return false, err
+	}
+	goesFirst := func(pod eviction.Pod) bool {
+		return slices.ContainsFunc(plan.Goes, func(move forecast.Move) bool { return move.Round == 1 && move.Pod == pod.String() })
+	}
+	for _, pod := range pods {
+		if !goesFirst(pod) {
+			continue
+		}
+		if answer, err := client.TryEviction(ctx, pod); err != nil || !answer.Accepted && !answer.Gone {
+			return false, err
+		}
+	}
+	return true, nil
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/internal/signin"
+)
+
+// mostTries outlasts a kubelet's update of its Node between our read and our patch.
+const mostTries = 4
+
+// restoreOne does not wait for the reasons of the Node's drains to pass. It does wait for the drains to end.
+func restoreOne(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, id string) (answer marks.Restored, err error) {
+	instance, err := env.AWS.Instance(ctx, id)
+	if err != nil {
+		return answer, err
+	}
+	members, err := env.AWS.Memberships(ctx, id)
+	switch member, inGroup := members[id]; {
+	case err != nil:
+		return answer, err
+	case env.Deployment.Observes():
+		return marks.Restored{Finding: "the stack is in observe mode, and changes nothing"}, nil
+	case instance.State != "running":
+		return marks.Restored{Finding: id + " is " + instance.State}, nil
+	case inGroup && member.State != cloud.InService:
+		return marks.Restored{Finding: id + " is " + member.State + " in group " + member.Group}, nil
+	}
+	group, err := env.AWS.Group(ctx, instance.Group())
+	if err != nil {
+		return answer, err
+	}
+	cluster, node, err := clusters.Locate(ctx, instance, group)
+	if node == nil {
+		return marks.Restored{Finding: "no served cluster has a Node of " + id}, err
+	}
+	answer = marks.Restored{Cluster: cluster, Node: node.Name}
+	err = clusters.Use(ctx, cluster, func(client *kube.Client) (err error) {
+		for range mostTries {
+			if answer.InService, answer.Finding, err = restoreNow(ctx, env, client, cluster, node, instance); !errors.Is(err, kube.ErrNodeChanged) {
+				break
+			}
+		}
+		if answer.InService {
+			err = reattachPods(ctx, env, client, cluster)
+		}
+		return err
+	})
+	return answer, err
+}
+
+func restoreNow(ctx context.Context, env *lambdaenv.Env, client *kube.Client, cluster string, found *kube.Node, instance cloud.Instance) (inService bool, finding string, err error) {
+	node, err := client.Node(ctx, found.Name)
+	if err != nil || node == nil || node.UID != found.UID {
+		return false, "its Node has just been deleted", err
+	}
+	var over []string
+	for _, claim := range node.Marks.Claims {
+		if !strings.HasPrefix(claim.Execution, cloud.ExecutionARN(env.Deployment.StateMachineARN, "")) {
+			return false, "another stack has drained it too, in " + claim.Execution, nil
+		}
+		if execution, err := env.AWS.Execution(ctx, claim.Execution); err != nil || execution.Status == cloud.Running {
+			return false, "its drain " + cloud.ExecutionName(claim.Execution) + " is running: `drainctl cancel " + instance.ID + "` stops that", err
+		}
+		over = append(over, claim.Execution)
+	}
+	if len(over) > 0 {
+		err = undo(ctx, env, client, cluster, node, instance, over, "an operator has returned the node to service")
+	}
+	switch {
+	case node.Marks.Lost:
+		return false, "the record of our changes was garbled or removed: undo them by hand, as its Event MarksUnreadable says", err
+	case node.Unschedulable && !node.Marks.Cordoned:
+		return false, "our marks do not show that we cordoned it: run `kubectl uncordon " + node.Name + "` if it should be schedulable", err
+	case len(over) == 0:
+		return true, "it had no marks of ours", nil
+	default:
+		return err == nil, "our marks are undone", err
+	}
+}

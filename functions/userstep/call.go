@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/aws/smithy-go"
+
+	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/display"
+	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/nodestep"
+	"github.com/nodedrainer/node-drainer/internal/stage"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/userstep"
+)
+
+const (
+	// mostErrors is how many calls may fail before the step has. A fault of Lambda's own does not count.
+	mostErrors = 3
+	errorPause = 2 * time.Second
+	// tendEvery is how often the hook, the slot and the deadline are seen to while a call runs.
+	tendEvery = 5 * time.Second
+)
+
+var errNoAnswer = errors.New("its function had not answered")
+
+// call returns the zero Result if the step has yet to end.
+func (c *caller) call(ctx context.Context) (stage.Result, error) {
+	d, progress := c.Doc, c.progress
+	progress.Calls++
+	payload, err := c.invoke(ctx, userstep.Input{
+		Step: c.Name, Point: c.Stage.Point, Cluster: d.Cluster, Node: d.Node.Name, InstanceID: d.Instance.ID, Group: d.Instance.Group,
+		Trigger: d.Request.Trigger, Policy: d.Policy, Execution: c.ExecutionARN, Call: progress.Calls, AnswerBy: c.answerBy(), Outcome: d.Outcome,
+	})
+	var answer userstep.Answer
+	if err == nil {
+		answer, err = userstep.Read(payload)
+	}
+	switch {
+	case nodestep.Changed(err):
+		return stage.Result{}, err
+	case err != nil:
+		what, counts := describe(err)
+		if progress.Said, progress.CallAt = display.Plain(what, 200), c.Now().Add(errorPause); counts {
+			progress.Errors++
+		}
+		if progress.Errors >= mostErrors {
+			return c.fail(fmt.Sprintf("failed %d times: %s", mostErrors, progress.Said)), nil
+		}
+	case answer.RetryAfterSeconds > 0:
+		progress.Said, progress.CallAt = answer.Message, c.Now().Add(answer.RetryAfter())
+	default:
+		d.EndUserStep(true, c.Now())
+		return stage.GoOn(strings.TrimSuffix("step "+c.Name+" is done: "+answer.Message, ": ")), nil
+	}
+	return stage.Result{}, nil
+}
+
+func (c *caller) invoke(ctx context.Context, input userstep.Input) ([]byte, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var payload []byte
+	answered, lastAt := make(chan error, 1), c.StartedAt.Add(c.Stage.Limit()-timing.StepLimit)
+	go func() {
+		var err error
+		payload, err = c.AWS.InvokeOnce(ctx, c.Function, input)
+		answered <- err
+	}()
+	for {
+		giveUpAt := timing.Earliest(c.answerBy(), lastAt)
+		select {
+		case err := <-answered:
+			return payload, err
+		case <-c.Env.Clock.After(min(tendEvery, giveUpAt.Sub(c.Now()))):
+		}
+		if !c.Now().Before(giveUpAt) {
+			return nil, errNoAnswer
+		}
+		if err := c.tend(ctx, giveUpAt); nodestep.Changed(err) {
+			return nil, err
+		} else if err != nil && !errors.Is(err, nodestep.ErrUnconfirmed) {
+			c.Logger().Warn("cannot tend the drain during a call of step "+c.Name, "error", cloud.Explain(err))
+		}
+	}
+}
+
+// tend does what the start of a step does, but never writes to the Node: the drain may have been cancelled.
+func (c *caller) tend(ctx context.Context, giveUpAt time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, min(tendEvery, giveUpAt.Sub(c.Now())))
+	defer cancel()
+	c.StartedAt = c.Now()
+	if err := c.KeepHook(ctx); err != nil || !c.before {
+		return err
+	}
+	err := c.confirm(ctx)
+	if err == nil || errors.Is(err, nodestep.ErrUnconfirmed) {
+		return c.KeepSlot(ctx)
+	}
+	return err
+}
+
+// describe keeps the text of a function's own error out of the history: it may hold a URL with a token.
+func describe(err error) (what string, counts bool) {
+	if thrown, is := errors.AsType[cloud.FunctionError](err); is {
+		var report struct{ ErrorType string }
+		_ = json.Unmarshal(thrown.Payload, &report) // Without a type, the sentence still holds.
+		return strings.TrimSpace("its function threw " + display.Plain(report.ErrorType, 60)), true
+	}
+	if _, isCall := errors.AsType[*smithy.OperationError](err); !isCall {
+		return err.Error(), !errors.Is(err, errNoAnswer)
+	}
+	refusal, refused := errors.AsType[smithy.APIError](err)
+	return failure.Of(cloud.Explain(err)).What, refused && refusal.ErrorFault() != smithy.FaultServer && !cloud.Throttled(err)
+}

@@ -1,0 +1,83 @@
+package cloud
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/pause"
+)
+
+// Pauses reads the pause of all clusters, and those of the named ones. Some may have run out.
+func (a *Account) Pauses(ctx context.Context, deployment string, clusters ...string) ([]pause.Pause, error) {
+	names := []string{config.PauseName(deployment, "")}
+	for _, cluster := range clusters {
+		names = append(names, config.PauseName(deployment, cluster))
+	}
+	var found []types.Parameter
+	for batch := range slices.Chunk(names, 10) {
+		output, err := ssm.NewFromConfig(a.config).GetParameters(ctx, &ssm.GetParametersInput{Names: batch})
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, output.Parameters...)
+	}
+	return pausesIn(deployment, found), nil
+}
+
+// AllPauses is Pauses for a caller who does not know the clusters.
+func (a *Account) AllPauses(ctx context.Context, deployment string) ([]pause.Pause, error) {
+	var found []types.Parameter
+	input := &ssm.GetParametersByPathInput{Path: new(strings.TrimSuffix(config.PauseName(deployment, ""), "/pause")), Recursive: new(true)}
+	for pages := ssm.NewGetParametersByPathPaginator(ssm.NewFromConfig(a.config), input); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, page.Parameters...)
+	}
+	return pausesIn(deployment, found), nil
+}
+
+func pausesIn(deployment string, parameters []types.Parameter) (pauses []pause.Pause) {
+	for _, parameter := range parameters {
+		cluster, isPause := strings.CutPrefix(aws.ToString(parameter.Name)+"/", config.PauseName(deployment, "")+"/")
+		value := aws.ToString(parameter.Value)
+		if parameter.Type == types.ParameterTypeSecureString {
+			value = "the reason is encrypted"
+		}
+		if isPause {
+			pauses = append(pauses, pause.Read(strings.TrimSuffix(cluster, "/"), value, aws.ToTime(parameter.LastModifiedDate)))
+		}
+	}
+	return pauses
+}
+
+// Pause writes a pause over any other of the same scope.
+func (a *Account) Pause(ctx context.Context, deployment string, p pause.Pause) error {
+	value, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	// Parameter Store refuses a value with two opening braces in a row, which only the reason can have.
+	text := strings.ReplaceAll(string(value), "{{", `\u007b\u007b`)
+	_, err = ssm.NewFromConfig(a.config).PutParameter(ctx, &ssm.PutParameterInput{
+		Name: new(config.PauseName(deployment, p.Cluster)), Value: &text, Type: types.ParameterTypeString, Overwrite: new(true),
+	})
+	return err
+}
+
+// Resume deletes a pause, if there is one.
+func (a *Account) Resume(ctx context.Context, deployment, cluster string) error {
+	_, err := ssm.NewFromConfig(a.config).DeleteParameter(ctx, &ssm.DeleteParameterInput{Name: new(config.PauseName(deployment, cluster))})
+	if hasCode(err, "ParameterNotFound") {
+		return nil
+	}
+	return err
+}

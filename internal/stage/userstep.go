@@ -1,0 +1,81 @@
+package stage
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/timing"
+)
+
+// UserFunction is the function that calls each of the user's steps, and UserSteps its key in a function's steps.
+const (
+	UserFunction      = "userstep"
+	UserSteps    Name = "UserSteps"
+)
+
+// longestUserCall is a little under the longest that a Lambda function can run.
+const longestUserCall = 14 * time.Minute
+
+// place is where the graph puts the steps of one point. No other step knows of them: it asks for the
+// stage that follows, and the graph leads through them. So an execution keeps the steps that it began with.
+type place struct {
+	// before is the stage that the steps go before, and edges are those that lead through them.
+	before Name
+	edges  [][2]Name
+	// exits are open to each of the steps, and lastExit only to the last.
+	exits    []Exit
+	lastExit Name
+	comment  string
+}
+
+var places = map[config.Point]place{
+	config.BeforeEviction: {
+		before: Deregister, edges: [][2]Name{{TakeTurn, Deregister}, {Cordon, EvictBatch}},
+		exits: []Exit{{EvictBatch, "no time to lose"}, lookAgain}, lastExit: EvictBatch, comment: "before any pod is evicted",
+	},
+	config.AfterDrain: {
+		before: Complete, edges: [][2]Name{{Verify, Complete}, {DeleteNode, Complete}},
+		exits: []Exit{{Verify, "look again"}, lookAgain}, comment: "before the instance is released",
+	},
+}
+
+// OfUser returns the stage of one of the user's steps.
+func OfUser(point config.Point, name string) Stage {
+	return Stage{
+		Name: Name("Run-" + name), Function: UserFunction, UserStep: name, Point: point, SignsIn: true, Heartbeats: true,
+		Comment:  "Calls your step " + name + " " + places[point].comment + ", if the drain's settings have it.",
+		Question: name + " done?",
+		Waits:    []Wait{{Name("WaitFor-" + name), "ask again", "Waits to call your step " + name + " again."}},
+		Exits:    places[point].exits,
+	}
+}
+
+// ChainAt returns the stages of a point as the graph has them.
+func ChainAt(point config.Point, names []string) []Stage {
+	chain := make([]Stage, len(names))
+	for i, name := range names {
+		if chain[i] = OfUser(point, name); i < len(names)-1 {
+			chain[i].Exits = slices.DeleteFunc(slices.Clone(chain[i].Exits), func(exit Exit) bool { return exit.To == places[point].lastExit })
+		}
+	}
+	return chain
+}
+
+// PointOn returns the point whose steps lie on an edge, or "".
+func PointOn(from, to Name) config.Point {
+	for point, place := range places {
+		if slices.Contains(place.edges, [2]Name{from, to}) {
+			return point
+		}
+	}
+	return ""
+}
+
+// Limit is the longest that the stage's step works before it answers.
+func (s Stage) Limit() time.Duration {
+	if s.UserStep != "" {
+		return longestUserCall + timing.StepLimit
+	}
+	return timing.StepLimit
+}
