@@ -27,6 +27,8 @@ demo: sandbox ## Watch two drains on the sandbox
 
 test: sandbox $(TOOLS)/oldest/.installed $(TOOLS)/released/d6cd57b/.built ## Run the unit, template and end-to-end tests
 	$(OFFLINE) go test ./...
+	go build -tags=lambda.norpc -o bin/steps/ ./docs/example/silence
+	cd test && go build -tags=lambda.norpc -o ../bin/steps/ ./cmd/relay
 	@# One synthesis first, so that the test packages do not all compile the functions for Lambda at once.
 	$(OFFLINE) npx cdk synth --quiet --no-notices --no-staging --app bin/app -c cluster=sandbox -o $(TOOLS)/cdk.out
 	cd test && $(OFFLINE) go test -count=1 -timeout=30m ./...

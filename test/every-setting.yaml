@@ -1,4 +1,5 @@
-# Every key, none at its default. The linters and the template tests synthesize this.
+# Every key but mode, which would leave out most of the stack, and none at its default.
+# The linters and the template tests synthesize this.
 clusters:
   - name: prod
   - name: staging
@@ -55,6 +56,19 @@ events:
   maintenanceLeadTime: 2h
   restoreAfter: 30m
   deleteNode: false
+steps:
+  beforeEviction:
+    - {name: consul, function: leave-consul, timeout: 2m, onFailure: continue}
+  afterDrain:
+    - {name: upload, function: "arn:aws-cn:lambda:cn-north-1:123456789012:function:upload:live", timeout: 5m, onFailure: continue}
+policies:
+  - name: databases
+    match: {cluster: prod, group: db-*, tag: tier=data}
+    drain: {timeout: 2h, maxConcurrent: 1}
+    volumes: {maxWait: 10m}
+    loadBalancers: {targetGroups: []}
+    events: {rebalance: ignore}
+    steps: {afterDrain: []}
 hooks:
   name: managed-by-terraform
   heartbeatTimeout: 10m

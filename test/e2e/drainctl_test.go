@@ -85,7 +85,7 @@ func TestDrainctlDoctorFindsWhatIsMissing(t *testing.T) {
 
 	s.Check(s.RevokeVerb(t.Context(), "create", "pods/eviction"))
 	s.Eventually("the API server has noticed", func() bool { return s.Drainctl("doctor").ExitCode != 0 })
-	ctl.exits(1, "doctor").says("FAIL cluster sandbox VerbNotGranted", "create pods/eviction", "fix: run `drainctl rbac", "1 of 6 checks failed")
+	ctl.exits(1, "doctor").says("FAIL cluster sandbox VerbNotGranted", "create pods/eviction", "fix: run `drainctl rbac", "1 of 7 checks failed")
 	s.Check(s.RestoreVerb(t.Context()))
 	s.Eventually("the API server has noticed", func() bool { return s.Drainctl("doctor").ExitCode == 0 })
 
@@ -178,7 +178,7 @@ func TestDrainctlSaysTheWayOut(t *testing.T) {
 	s.Check(os.WriteFile(typo, []byte("drain: {timout: 5s}"), 0o600))
 	ctl.exits(2, "plan", "--all", "--config", typo).says("timout", "timeout")
 	for _, args := range [][]string{
-		{"dran"}, {"plan"}, {"plan", "a", "--all"}, {"drain", ""}, {"drain", unknown, "--decrement"}, {"release", "a-node"}, {"retry"},
+		{"dran"}, {"plan"}, {"plan", "a", "--all"}, {"drain", ""}, {"drain", unknown, "--decrement"}, {"release", "a node"}, {"retry"},
 		{"list", "-o", "yaml"}, {"logs", "--since", "5"}, {"list", "--stack", "a/b"}, {"show", "arn:aws:states:x:1:execution:other:name"},
 	} {
 		ctl.exits(2, args...).says("--help")

@@ -59,7 +59,7 @@ func TestADrainCanBeSeenInTheClusterTheLogsAndTheMetrics(t *testing.T) {
 			expect(t, fields["cluster"] == "sandbox" && fields["node"] == node.Name && fields["instance"] == node.InstanceID && fields["execution"] == execution.Name, "%s", line.Message)
 		} else if fields["_aws"] != nil {
 			metrics++
-			expectText(t, line.Message, `"Dimensions":[["Stack"]]`, `"Namespace":"NodeDrainer"`, `"DrainsEnded":1`, `"PodsEvicted":1`, `"PodsForced":0`)
+			expectText(t, line.Message, `"Dimensions":[["Stack"],["Stack","Cluster"]]`, `"Cluster":"sandbox"`, `"Namespace":"NodeDrainer"`, `"DrainsEnded":1`, `"PodsEvicted":1`, `"PodsForced":0`)
 		}
 	}
 	expect(t, metrics == 1 && stepLines == len(tasksOf(execution)), "%d metric lines and %d step lines", metrics, stepLines)

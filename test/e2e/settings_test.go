@@ -4,6 +4,12 @@ import (
 	"github.com/nodedrainer/node-drainer/test/scene"
 )
 
+const (
+	// twoClusters needs addStoredCluster before a sweep or the doctor runs.
+	twoClusters = "clusters: [{name: sandbox}, {name: stored, kubeconfigSecret: kubeconfig}]\n"
+	observeMode = twoClusters + "mode: observe"
+)
+
 // Each distinct text costs a synthesis, so the tests share these.
 var (
 	impatient = scene.Settings("drain: {timeout: 5s}")
@@ -18,7 +24,22 @@ var (
 	rolling   = scene.Settings("{launch: {enabled: true}, drain: {replaceFirst: true}}")
 	guarding  = scene.Settings("{refresh: {onFailure: cancel, markNodes: false}, drain: {timeout: 5s}}")
 	theirHook = scene.Settings("hooks: {name: terraform}")
-	bounded   = scene.Settings(`
+	observing = scene.Settings(observeMode)
+	stepping  = scene.Settings(twoClusters + `
+hooks: {heartbeatTimeout: 30s}
+steps:
+  beforeEviction: [{name: consul, function: consul, timeout: 5m}]
+  afterDrain: [{name: upload, function: upload, timeout: 20s, onFailure: continue}]
+policies:
+  - name: silenced
+    match: {group: quiet-*}
+    steps: {beforeEviction: [{name: silence, function: silence}], afterDrain: []}
+  - name: batch
+    match: {tag: team=batch}
+    drain: {timeout: 5s, onTimeout: force}
+    events: {rebalance: drain}
+    steps: {beforeEviction: [], afterDrain: []}`)
+	bounded = scene.Settings(`
 drain: {stuckAfter: 3s, honorSafeToEvict: true, waitForJobs: true}
 volumes: {maxWait: 4s}
 loadBalancers: {maxWait: 20s, targetGroups: [listed], classic: [listed-classic]}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
+	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
 	"github.com/nodedrainer/node-drainer/test/sandbox/eventbridge"
 	"github.com/nodedrainer/node-drainer/test/sandbox/lambda"
 	"github.com/nodedrainer/node-drainer/test/scene"
@@ -152,3 +153,11 @@ const (
 	cordon   = `{"spec":{"unschedulable":true}}`
 	unhold   = `{"metadata":{"annotations":{"node-drainer/drain":null}}}`
 )
+
+// addStoredCluster serves the scene's control plane once more, by a kubeconfig, and gives it a group.
+func addStoredCluster(t *testing.T, s *scene.Scene) []scene.NodeOption {
+	s.Check(s.Serve(t.Context(), "stored", s.Cluster))
+	s.Account.PutSecret("kubeconfig", string(cluster.Kubeconfig(s.Cluster.URL, s.Cluster.CA, s.Token("stored"))))
+	s.Check(s.Account.PutGroup(account.Group{Name: "stored", Tags: sandbox.ClusterTags("stored")}))
+	return []scene.NodeOption{scene.InGroup("stored"), scene.InCluster("stored")}
+}

@@ -32,11 +32,11 @@ Settings go in 'drainer.yaml', beside 'cdk.json'. Every key is optional once a c
 '''yaml
 %s'''
 
-The file is YAML or JSON of at most %d KiB. A duration has a unit: '90s', '15m', '1h30m'. A choice may be
+The file is YAML or JSON of at most %d KiB. A duration has a unit: '90s', '15m', '1h30m', '2d'. A choice may be
 in any letter case. [drainer.schema.json](drainer.schema.json) lets an editor complete the keys.
 
 An unknown key or a bad value stops the synthesis, and all such mistakes are listed at once, up to 100.
-'drainctl plan --config FILE' lists them too. A file may use aliases, up to 1 MiB when expanded,
+'drainctl plan --config FILE' lists them too. A file may use aliases, up to 2 MiB when expanded,
 but no merge keys.
 
 '''
@@ -48,6 +48,7 @@ Settings that are valid but cannot do what they say get a warning:
 - a timeout, hold or wait that is longer than the hook can last;
 - a heartbeat timeout that is too short for the sweep to hold a failed drain;
 - a 'notify.blockedAfter' that the timeout overtakes, or a maintenance lead time that the balancers use up;
+- a policy that can match nothing;
 - a key that has no value, or no effect beside the others.
 
 Three things are given on the command line:
@@ -81,6 +82,10 @@ func TestSettingsPage(t *testing.T) {
 		switch {
 		case key.Doc == "":
 			t.Errorf("%s has no doc tag", key.Path)
+		case strings.HasPrefix(key.Path, "policies[].") && len(key.Keys) > 0:
+			sections += row(key)
+		case key.Path == "steps":
+			sections += fmt.Sprintf("\n## %s\n\n%s\n", key.Path, key.Doc)
 		case len(key.Keys) > 0:
 			sections += fmt.Sprintf("\n## %s\n\n%s\n%s", key.Path, key.Doc, tableHead)
 		case key.Path == key.Name:
@@ -105,6 +110,8 @@ func row(key config.Key) string {
 		kind = "number"
 	case []string:
 		kind = "list"
+	case config.Overrides, config.Match:
+		kind = "keys"
 	}
 	if !hasDefault(key) {
 		value = "none"
@@ -114,7 +121,7 @@ func row(key config.Key) string {
 
 func hasDefault(key config.Key) bool {
 	value := reflect.ValueOf(key.Default)
-	return value.Kind() != reflect.Slice && value.Kind() != reflect.Struct && key.Default != ""
+	return !slices.Contains([]reflect.Kind{reflect.Slice, reflect.Struct, reflect.Map}, value.Kind()) && key.Default != ""
 }
 
 type schema = map[string]any
@@ -147,7 +154,7 @@ func typeOf(key config.Key) schema {
 	case config.Choice:
 		return schema{"enum": typed.Choices()}
 	case config.Duration:
-		return schema{"type": "string", "pattern": `^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$`}
+		return schema{"type": "string", "pattern": `^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$`}
 	case string:
 		return schema{"type": "string"}
 	case bool:
@@ -160,9 +167,19 @@ func typeOf(key config.Key) schema {
 	case []string:
 		return schema{"type": "array", "items": schema{"type": "string"}}
 	case []config.Cluster:
-		item := objectOf(key.Keys)
-		item["required"] = []string{"name"}
-		return schema{"type": "array", "items": item}
+		return listOf(key, "name")
+	case []config.Step:
+		return listOf(key, "name", "function")
+	case []config.Policy:
+		return listOf(key, "match")
+	case config.Overrides:
+		return schema{"allOf": []schema{{"$ref": "#/properties/" + key.Name}}}
 	}
 	return objectOf(key.Keys)
+}
+
+func listOf(key config.Key, required ...string) schema {
+	item := objectOf(key.Keys)
+	item["required"] = required
+	return schema{"type": "array", "items": item}
 }

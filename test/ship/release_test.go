@@ -20,6 +20,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/artifact"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
+	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/cloudformation"
 	"github.com/nodedrainer/node-drainer/test/scene"
 )
@@ -163,6 +164,33 @@ func TestTheReleaseDrainsANode(t *testing.T) {
 		t.Errorf("%d ingress rules without a network", len(rules))
 	}
 	s.Destroy()
+}
+
+// It has fewer functions than the others, some of which run two stages.
+func TestTheRepositorysStackDrainsANode(t *testing.T) {
+	s := scene.New(t, scene.Undeployed())
+	template, err := cloudformation.Load(dist(t, "node-drainer.sar.json"))
+	s.Check(err)
+	// This is as much of SAM's transform as the sandbox needs.
+	template, err = template.Edit(func(document map[string]any) {
+		delete(document, "Transform")
+		for _, value := range document["Resources"].(map[string]any) {
+			if resource := value.(map[string]any); resource["Type"] == "AWS::Serverless::Function" {
+				properties := resource["Properties"].(map[string]any)
+				resource["Type"], properties["Code"] = "AWS::Lambda::Function", map[string]any{"S3Bucket": "repository", "S3Key": properties["CodeUri"]}
+			}
+		}
+	})
+	s.Check(err)
+	s.Check(s.Sandbox.Deploy(t.Context(), template, map[string]string{"ClusterName": sandbox.ClusterName}))
+	s.Check(s.Account.CreateAccessEntry(sandbox.ClusterName, s.Stack.Outputs()["ClusterRoleArn"], account.Identity{Groups: []string{config.KubernetesGroup}}))
+	leaving := s.Node("a", scene.InTargetGroups("web"))
+	s.Pod("web", leaving)
+
+	s.ScaleIn(leaving)
+
+	s.Drain(leaving).Says("a fresh look shows no pod, volume or target left")
+	s.Drain(leaving).Succeeds()
 }
 
 func TestEveryParameterTakesEffect(t *testing.T) {

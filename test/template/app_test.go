@@ -100,7 +100,7 @@ func TestEverySettingSetsEveryKey(t *testing.T) {
 					check(key.Keys, list...)
 				}
 			}
-			if !isSet {
+			if !isSet && key.Path != "mode" {
 				t.Errorf("every-setting.yaml leaves %s at its default", key.Path)
 			}
 		}

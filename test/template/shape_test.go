@@ -31,9 +31,9 @@ func TestFunctionsRunOnArmAndLogToAGroupWithRetention(t *testing.T) {
 }
 
 func TestOnlyFunctionsThatSignInAreInTheVPC(t *testing.T) {
-	signIn := []string{"checkelb", "checkpods", "checkvolumes", "cordon", "deletenode", "deregister", "doctor", "evict", "resolve", "restore", "taketurn", "verify"}
+	signIn := []string{"checkelb", "checkpods", "checkvolumes", "cordon", "deletenode", "deregister", "doctor", "evict", "observe", "refresh", "resolve", "restore", "taketurn", "verify"}
 	for s, want := range map[*synthesized][]string{
-		defaults(t): nil, plain(t): signIn, platform(t): signIn, everySetting(t): append([]string{"launchcheck"}, signIn...),
+		defaults(t): nil, plain(t): signIn, platform(t): append([]string{"userstep"}, signIn...), everySetting(t): append([]string{"launchcheck", "userstep"}, signIn...),
 	} {
 		var inVPC []string
 		rules := asJSON(s.ours("AWS::Events::Rule"))
@@ -100,6 +100,20 @@ func TestTypedPropsTakeWhatTheSameStackMakes(t *testing.T) {
 	}
 }
 
+func TestAStepOfTheAppsOwnIsAStateThatMayBeInvoked(t *testing.T) {
+	s := crowded(t)
+	for resourceType, want := range map[string]string{"AWS::StepFunctions::StateMachine": "Run-consul", "AWS::IAM::Policy": `["Consul`} {
+		if !strings.Contains(asJSON(s.ours(resourceType)), want) {
+			t.Errorf("no %s has %s", resourceType, want)
+		}
+	}
+	for id, function := range s.ours("AWS::Lambda::Function") {
+		if settings := s.textOf(at(function.Properties, "Environment", "Variables", "DRAINER_SETTINGS")); len(items(function.Properties["Layers"])) != 1 || !strings.HasPrefix(settings, "${Consul") {
+			t.Errorf("%s has the layers %s and the settings %s", id, asJSON(function.Properties["Layers"]), settings)
+		}
+	}
+}
+
 func TestGraphsAreFlatAndEndOnNoFailState(t *testing.T) {
 	s := everySetting(t)
 	machines := s.ours("AWS::StepFunctions::StateMachine")
@@ -138,6 +152,10 @@ func TestTheConstructRefusesWhatADeployWould(t *testing.T) {
 		return settings
 	}
 	stack := awscdk.NewStack(newApp(), new("refusals"), nil)
+	unknown := serving(60)
+	for i := range unknown.Clusters {
+		unknown.Clusters[i].Name = *awscdk.NewCfnParameter(stack, new(fmt.Sprint("Cluster", i)), nil).ValueAsString()
+	}
 	// In this order: the first takes the stack's name before its settings are looked at.
 	for i, c := range []struct {
 		stack awscdk.Stack
@@ -147,8 +165,8 @@ func TestTheConstructRefusesWhatADeployWould(t *testing.T) {
 		{stack, nil, "clusters: no cluster to serve"},
 		{stack, &infra.NodeDrainerProps{Settings: serving(1)}, "already has a drainer named refusals"},
 		{stack, &infra.NodeDrainerProps{Settings: serving(1), Name: strings.Repeat("n", 49)}, "at most 48"},
-		// As text these fit, but not once Lambda has quoted them.
-		{stack, &infra.NodeDrainerProps{Settings: serving(60), Name: "many"}, "a function's environment has room for"},
+		{stack, &infra.NodeDrainerProps{Settings: unknown, Name: "many"}, "60 values in the settings are known only at deploy"},
+		{stack, &infra.NodeDrainerProps{Settings: serving(1), Name: "step", AfterDrain: []infra.FunctionStep{{Name: "upload"}}}, "steps.afterDrain[0].function"},
 		{awscdk.NewNestedStack(stack, new("Nested"), nil), &infra.NodeDrainerProps{Settings: serving(1)}, "set Name"},
 	} {
 		if _, err := infra.NewNodeDrainer(c.stack, fmt.Sprint("Drainer", i), c.props); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsautoscaling"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsec2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awseks"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 	"github.com/aws/jsii-runtime-go"
 	"github.com/cdklabs/cdk-nag-go/cdknag/v2"
 
@@ -95,6 +96,22 @@ var (
 		_, err := infra.NewNodeDrainer(stack, "DrainerB", &infra.NodeDrainerProps{Name: "second", Clusters: clusters})
 		return stack, err
 	})
+	observer = shared(func(app awscdk.App) (awscdk.Stack, error) {
+		return withSettings(awscdk.NewStack(app, new("observer"), nil), "{mode: observe, clusters: [{name: prod}], launch: {enabled: true}}")
+	})
+	// crowded has settings that outgrow an environment, and a step whose function is in the same stack.
+	crowded = shared(func(app awscdk.App) (awscdk.Stack, error) {
+		stack := awscdk.NewStack(app, new("crowded"), nil)
+		settings, err := infra.ReadSettings([]byte("clusters: " + listOf(50, "{name: c%059d}") + "\npolicies: " + listOf(100, "{match: {group: g%063d}, drain: {timeout: 2h}}")))
+		if err != nil {
+			return nil, err
+		}
+		function := awslambda.NewFunction(stack, new("Consul"), &awslambda.FunctionProps{
+			Runtime: awslambda.Runtime_NODEJS_LATEST(), Handler: new("index.handler"), Code: awslambda.Code_FromInline(new("exports.handler = async () => {}")),
+		})
+		_, err = infra.NewNodeDrainer(stack, "Drainer", &infra.NodeDrainerProps{Settings: settings, BeforeEviction: []infra.FunctionStep{{Name: "consul", Function: function}}})
+		return stack, err
+	})
 	// These two have the longest name, and as many clusters or groups as policies name one by one.
 	mostClusters = shared(func(app awscdk.App) (awscdk.Stack, error) {
 		return withSettings(awscdk.NewStack(app, new(strings.Repeat("c", 48)), nil), "clusters: "+listOf(8, "{name: c%099d}"))
@@ -120,7 +137,7 @@ func inEveryStack(t *testing.T, check func(*testing.T, *synthesized)) {
 		get  func(*testing.T) *synthesized
 	}{
 		{"defaults", defaults}, {"every setting", everySetting}, {"plain", plain}, {"platform", platform},
-		{"most clusters", mostClusters}, {"most groups", mostGroups},
+		{"most clusters", mostClusters}, {"most groups", mostGroups}, {"observer", observer}, {"crowded", crowded},
 	} {
 		t.Run(stack.name, func(t *testing.T) { check(t, stack.get(t)) })
 	}

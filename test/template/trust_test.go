@@ -55,7 +55,7 @@ func TestTheCDKsOwnValidationFindsNothing(t *testing.T) {
 		for _, plugin := range report.PluginReports {
 			for _, violation := range plugin.Violations {
 				// The rest of that stack is the test's own.
-				if text := asJSON(violation); !isOurWarning(text) && (s.name != "platform" || isOurs(text)) {
+				if text := asJSON(violation); !isOurWarning(text) && (s.name != "platform" && s.name != "crowded" || isOurs(text)) {
 					t.Errorf("%.600s", text)
 				}
 			}
@@ -75,7 +75,9 @@ var (
 func (s *synthesized) unscoped() (actions []string) {
 	for _, policy := range s.ours("AWS::IAM::Policy") {
 		for _, statement := range items(at(policy.Properties, "PolicyDocument", "Statement")) {
-			isWide := slices.ContainsFunc(items(at(statement, "Resource")), func(arn any) bool { return wholeKind.MatchString(s.textOf(arn)) })
+			isWide := slices.ContainsFunc(items(at(statement, "Resource")), func(arn any) bool {
+				return wholeKind.MatchString(s.textOf(arn)) && !strings.HasSuffix(s.textOf(arn), "/"+s.name+"/pause/*")
+			})
 			for _, action := range items(at(statement, "Action")) {
 				name := action.(string)
 				if strings.Contains(name, "*") || isWide && at(statement, "Condition") == nil && !unscopable.MatchString(name) {

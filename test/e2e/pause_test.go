@@ -1,0 +1,115 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/test/sandbox/account"
+	"github.com/nodedrainer/node-drainer/test/scene"
+)
+
+func TestAPauseStopsARunningDrainAndKeepsItsInstance(t *testing.T) {
+	s := scene.New(t, shortHook)
+	ctl, node := operator{t: t, s: s}, s.Node("a")
+	s.Pod("slow", node, scene.ExitAfter(8*time.Second))
+	s.Pod("held", node, scene.Annotated("node-drainer/drain", "wait"))
+	s.ScaleIn(node)
+	stoppedAt(s, "slow")
+
+	ctl.exits(0, "pause", "--reason", "INC-7 {{db}} is failing over").says("all clusters are paused by")
+	pausedAt := time.Now()
+	time.Sleep(2 * time.Second)
+	patchPod(t, s, "held", unhold)
+
+	expectText(t, s.Drain(node).Says("goes on regardless at"), "paused by ", "INC-7 {{db}} is failing over")
+	ctl.exits(0, "list").says("are paused by", "INC-7", "RUNNING")
+	ctl.exits(0, "doctor").says("warn pause", "INC-7", "drainctl resume")
+	ctl.exits(1, "resume", "--cluster", "sandbox").says("still paused")
+	s.Eventually("the pause has outlasted the hook's timeout", func() bool { return time.Since(pausedAt) > 32*time.Second })
+	expectHeld(t, s, node)
+	expect(t, len(stops(s, "held")) == 0, "a pod was evicted in the pause")
+
+	ctl.exits(0, "resume").says("resumed all clusters")
+	endsAs(t, s.Drain(node), drain.Drained)
+	ctl.exits(1, "resume").says("no such pause")
+}
+
+func TestDeadlinesWinOverAPause(t *testing.T) {
+	s := scene.New(t)
+	spot, retiring := s.Node("a", scene.Spot()), s.Node("b")
+	s.Pod("urgent", spot)
+	s.Pod("planned", retiring)
+	operator{t: t, s: s}.exits(0, "pause", "--reason", "freeze", "--for", "2d")
+
+	s.Send(spotEvent(spot, time.Now()))
+	planMaintenance(s, retiring, 170*time.Second)
+
+	endsAs(t, s.Drain(spot), drain.Drained)
+	expect(t, endsAs(t, s.Drain(retiring), drain.Drained).Evicted == 1, "the pod was not evicted")
+	expectText(t, s.Drain(retiring).Now().Output, "the deadline could not wait, although drains were paused")
+}
+
+func TestAPauseFromTheConsoleIsForItsClusterAlone(t *testing.T) {
+	s := scene.New(t, impatient)
+	ctl, first, second := operator{t: t, s: s}, s.Node("a"), s.Node("b")
+	s.Pod("web", second)
+	put := func(cluster string) {
+		s.AWS("ssm", "put-parameter", "--type", "String", "--name", config.PauseName(s.Name, cluster), "--value", "ask Sam first")
+	}
+	ctl.exits(2, "pause", "--reason", "typo", "--cluster", "sandbx").says("does not serve cluster sandbx")
+	ctl.exits(2, "pause").says("--reason")
+
+	put("other")
+	s.ScaleIn(first)
+	endsAs(t, s.Drain(first), drain.Drained)
+	put("sandbox")
+	s.ScaleIn(second)
+	s.Drain(second).Says("ask Sam first")
+
+	// This one takes the other's place, and lasts longer than drain.timeout.
+	ctl.exits(0, "pause", "--reason", "a moment", "--cluster", "sandbox", "--for", "7s")
+	endsAs(t, s.Drain(second), drain.Drained)
+}
+
+func TestASwitchThatCannotBeReadCostsNoDrain(t *testing.T) {
+	s := scene.New(t)
+	node := s.Node("a")
+	s.Pod("web", node)
+	s.Account.SetFaults(func(call account.Call) (fault account.Fault) {
+		if call.Action == "ssm:GetParameters" {
+			fault.Delay = 5 * time.Second
+		}
+		return fault
+	})
+
+	s.ScaleIn(node)
+
+	endsAs(t, s.Drain(node), drain.Drained)
+	expectText(t, fmt.Sprint(documentIn(t, s.Drain(node).Now().Output).Notes), "the pause switch could not be read")
+	operator{t: t, s: s}.exits(0, "doctor").says("warn pause drains cannot read the switch")
+}
+
+func TestAPauseStopsADrainOfTheReleasesGraphToo(t *testing.T) {
+	s := releasedScene(t)
+	upgrade, node := rollBack(t, s), s.Node("a")
+	s.Pod("held", node, scene.Annotated("node-drainer/drain", "wait"))
+	s.ScaleIn(node)
+	d, ctl := s.Drain(node), operator{t: t, s: s}
+	d.Says("is held")
+	ctl.exits(3, "pause", "--reason", "freeze").says("cannot be paused")
+
+	upgrade()
+	ctl.exits(0, "pause", "--reason", "freeze")
+	d.Says("goes on regardless at")
+	patchPod(t, s, "held", unhold)
+	resumedAt := time.Now().Add(3 * time.Second)
+	time.Sleep(time.Until(resumedAt))
+	ctl.exits(0, "resume")
+
+	endsAs(t, d, drain.Drained)
+	expect(t, stoppedAt(s, "held").After(resumedAt), "a pod was evicted in the pause")
+	expectFirstGraph(t, d.Now())
+}
