@@ -143,7 +143,12 @@ func readable(message string) string {
 	text := fmt.Sprintf("%-5v %v ", fields["level"], fields["msg"])
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		if !slices.Contains([]string{"time", "level", "msg", "version"}, key) && fields[key] != "" {
-			text += fmt.Sprintf(" %s=%v", key, fields[key])
+			value := fields[key]
+			if _, nested := value.(map[string]any); nested {
+				encoded, _ := json.Marshal(value) // It was JSON a moment ago.
+				value = string(encoded)
+			}
+			text += fmt.Sprintf(" %s=%v", key, value)
 		}
 	}
 	return text

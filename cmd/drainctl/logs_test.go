@@ -70,3 +70,10 @@ func TestFollowingNeitherDropsNorRepeatsALine(t *testing.T) {
 		t.Errorf("%d lines are remembered, want only the 2 that can be read again", len(reader.seen))
 	}
 }
+
+func TestAReceiptInALogLineStaysJSON(t *testing.T) {
+	got := readable(`{"level": "INFO", "msg": "ended", "node": "a", "receipt": {"podsEvicted": 2}}`)
+	if want := `INFO  ended  node=a receipt={"podsEvicted":2}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
