@@ -13,14 +13,14 @@ import (
 )
 
 // ELB allows an account a burst of 40 describe calls, and 10 a second.
-func TestAllDrainsTogetherUseAtMostHalfOfTheAllowance(t *testing.T) {
+func TestFourClustersAtOnceUseAtMostHalfOfTheAllowance(t *testing.T) {
 	random := rand.New(rand.NewPCG(11, 12))
-	for _, clusters := range []int{1, 2, 3, 7, 14, 20} {
+	for _, clusters := range []int{1, 2, 3, 4, 7, 50} {
 		var calls []time.Time
-		bookedUntil, now := make([]time.Time, clusters), Start
+		bookedUntil, now := make([]time.Time, min(clusters, 4)), Start
 		for range 300 {
 			now = now.Add([]time.Duration{0, 0, 50 * time.Millisecond, time.Second, 10 * time.Minute}[random.IntN(5)])
-			for cluster := range clusters {
+			for cluster := range bookedUntil {
 				var times []time.Time
 				times, bookedUntil[cluster] = balancing.PaceFor(clusters).Book(bookedUntil[cluster], 1+random.IntN(20), now)
 				if times[0].Before(now) {
@@ -35,6 +35,14 @@ func TestAllDrainsTogetherUseAtMostHalfOfTheAllowance(t *testing.T) {
 			if tokens, last = min(20, tokens+5*at.Sub(last).Seconds())-1, at; tokens < 0 {
 				t.Fatalf("%d clusters overdraw their half at %s", clusters, at)
 			}
+		}
+	}
+}
+
+func TestALoneDrainGetsADozenCallsInAStepHoweverManyClustersThereAre(t *testing.T) {
+	for _, clusters := range []int{1, 5, 15, 50, 500} {
+		if times, _ := balancing.PaceFor(clusters).Book(time.Time{}, 12, Start); times[11].Sub(Start) > 10*time.Second {
+			t.Errorf("with %d clusters, the twelfth call comes after %s", clusters, times[11].Sub(Start))
 		}
 	}
 }

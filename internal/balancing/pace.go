@@ -12,10 +12,14 @@ type Pace struct {
 	Burst    int
 }
 
-// PaceFor is one cluster's share of ELB's describe calls. The account gets a burst of 40 and
-// 10 a second; all drains together stay a little under half of both.
+// mostShares keeps a share large enough for a step to list the balancers and then ask some. A smaller one
+// would be spent on the list at each step, and the search would never end.
+const mostShares = 4
+
+// PaceFor is one cluster's share of ELB's describe calls. The account gets a burst of 40 and 10 a second.
+// While at most mostShares clusters search at once, all drains together stay a little under half of both.
 func PaceFor(clusters int) Pace {
-	clusters = max(clusters, 1)
+	clusters = min(max(clusters, 1), mostShares)
 	return Pace{Interval: 220 * time.Millisecond * time.Duration(clusters), Burst: max(14/clusters, 1)}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
@@ -53,7 +54,9 @@ func TestFiftyClustersAndAHundredPoliciesFitAndChangeWithADeploy(t *testing.T) {
 	s.Check(s.Account.PutGroup(account.Group{Name: "pool-99-a", Tags: sandbox.ClusterTags(last)}))
 	s.Check(s.Sandbox.Deploy(t.Context(), s.Template(settings("cordon")), nil))
 	s.Account.MapRole(last, s.Stack.Outputs()["ClusterRoleArn"], account.Identity{Username: "node-drainer", Groups: []string{"node-drainer"}})
-	first, second := s.Node("a", scene.InGroup("pool-99-a"), scene.InCluster(last)), s.Node("b", scene.InGroup("pool-99-a"), scene.InCluster(last))
+	s.Account.PutTargetGroup(account.TargetGroup{Name: "shop", Tags: sandbox.ClusterTags(last), DeregistrationDelay: time.Second})
+	first := s.Node("a", scene.InGroup("pool-99-a"), scene.InCluster(last))
+	second := s.Node("b", scene.InGroup("pool-99-a"), scene.InCluster(last), scene.InTargetGroups("shop"))
 
 	s.ScaleIn(first)
 	endsAs(t, s.Drain(first), drain.Cordoned)
@@ -61,5 +64,6 @@ func TestFiftyClustersAndAHundredPoliciesFitAndChangeWithADeploy(t *testing.T) {
 	s.ScaleIn(second)
 
 	expectText(t, endsAs(t, s.Drain(second), drain.Drained).Policy, "cluster=k49.example.com,group=pool-99-*")
+	expect(t, len(calls(s, "elasticloadbalancing:DeregisterTargets")) == 1, "its share of the balancer calls was too small to find its target group")
 	expect(t, len(calls(s, "secretsmanager:"))+len(calls(s, "s3:")) == 0, "a drain made a call for its settings")
 }
