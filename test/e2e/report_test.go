@@ -14,6 +14,7 @@ func TestTheReportSumsUpDrainsAndWhatBlockedThem(t *testing.T) {
 	s := scene.New(t, impatient)
 	ctl, redriven, failed, quick := operator{t: t, s: s}, s.Node("a"), s.Node("b"), s.Node("c")
 	dropEvents(s, "State-change")
+	endsAs(t, s.Start(`{"node": %q}`, quick.Name), drain.Drained)
 	blockedApp(s, "ledger", redriven)
 	s.Pod("job", failed, scene.Annotated("node-drainer/drain", "wait"))
 	s.ScaleIn(redriven)
@@ -21,7 +22,6 @@ func TestTheReportSumsUpDrainsAndWhatBlockedThem(t *testing.T) {
 	s.Drain(redriven).Fails("DrainBlocked")
 	s.Budget("ledger", 1)
 	endsAs(t, s.Drain(redriven).Redrive(), drain.Drained)
-	endsAs(t, s.Start(`{"node": %q}`, quick.Name), drain.Drained)
 	s.Eventually("each ending is logged", func() bool { return strings.Count(fmt.Sprint(s.Logs()), drain.ReceiptMessage) >= 3 })
 
 	var r report.Report

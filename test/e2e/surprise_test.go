@@ -68,7 +68,7 @@ func TestTheSweepRedrivesAFailedDrainOnceNothingBlocksIt(t *testing.T) {
 	node, _ := s.Node("a"), s.Node("b")
 	blockedApp(s, "ledger", node)
 	var allowed atomic.Bool
-	s.EvictionWebhook("guard", func(context.Context, *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
+	s.EvictionWebhook("ledger", func(context.Context, *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
 		if allowed.Load() {
 			return &admissionv1.AdmissionResponse{Allowed: true}
 		}

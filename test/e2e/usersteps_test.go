@@ -105,7 +105,7 @@ func TestAStepThatFailsStopsTheDrainOrIsNamed(t *testing.T) {
 	})
 
 	s.ScaleIn(node)
-	expectText(t, s.Drain(node).Fails("UserStepFailed"), "step consul failed 3 times", "read the log of function consul", "The instance is held until")
+	expectText(t, s.Drain(node).Fails("UserStepFailed"), "step consul failed 3 times", "read the log of function consul", "then redrive")
 	expect(t, len(stops(s, "web")) == 0, "a pod was evicted")
 	repaired.Store(true)
 
