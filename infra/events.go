@@ -12,6 +12,7 @@ import (
 	"github.com/aws/jsii-runtime-go"
 
 	"github.com/nodedrainer/node-drainer/internal/event"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
@@ -29,6 +30,10 @@ func (d *NodeDrainer) addHooks(needs []constructs.IDependable) (hooks awscdk.Cus
 	} else {
 		hooks = d.callSetup(d.Construct, "Hooks", "Custom::LifecycleHooks", map[string]any{"Settings": d.forHooks})
 		needs = append(needs, d.allowApart(d.functions["setup"].Role(), "HookPolicy", d.hookGrants()))
+	}
+	// Without steps no state names it, but an older execution may still call it.
+	if steps := d.functions[stage.UserFunction]; steps != nil {
+		needs = append(needs, steps)
 	}
 	hooks.Node().AddDependency(append(needs, d.functions["doctor"], d.functions["refresh"].Node().Scope())...)
 	d.HookedGroups = hooks.GetAttString(new("Groups"))

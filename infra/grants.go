@@ -12,6 +12,7 @@ import (
 // With more than these, naming each would not fit in the 10,240 characters of a role's policies.
 const (
 	mostTagScopedClusters = 8
+	mostTagScopedLetters  = 600 // in the names of all clusters
 	mostNamedGroups       = 25
 	mostNamedClusters     = 25
 )
@@ -86,8 +87,9 @@ func (d *NodeDrainer) onSelectedGroups(action string) []grant {
 	if len(listed) > 0 {
 		return []grant{scoped(listed, nil)}
 	}
+	fit := len(clusters) <= mostTagScopedClusters && len(strings.Join(clusters, "")) <= mostTagScopedLetters
 	// The usual cluster tag has the name in its key, and a template cannot compute a key.
-	if d.settings.DiscoverClusters || len(clusters) > mostTagScopedClusters || slices.ContainsFunc(clusters, isToken) {
+	if d.settings.DiscoverClusters || !fit || slices.ContainsFunc(clusters, isToken) {
 		return d.onEveryGroup(action)
 	}
 	var grants []grant

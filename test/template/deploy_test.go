@@ -9,9 +9,12 @@ import (
 	"testing"
 )
 
-// deployedSize takes each unknown value to be as long as the ARN of a function with the longest name.
+// deployedSize takes a role's ARN to be the longest that there is without a path, and each other unknown
+// value to be as long as the ARN of a function with the longest name.
 func (s *synthesized) deployedSize(value any) int {
-	return len(regexp.MustCompile(`\$\{[\w.]+\}`).ReplaceAllString(asJSON(s.flatten(value)), strings.Repeat("x", 125)))
+	longestRole := "arn:aws-us-gov:iam::111122223333:role/" + strings.Repeat("x", 64)
+	text := regexp.MustCompile(`\$\{\w+Role[0-9A-F]{8}\.Arn\}`).ReplaceAllString(asJSON(s.flatten(value)), longestRole)
+	return len(regexp.MustCompile(`\$\{[\w.]+\}`).ReplaceAllString(text, strings.Repeat("x", 125)))
 }
 
 func TestEverythingFitsAWSsLimits(t *testing.T) {
@@ -69,9 +72,9 @@ func TestHooksGoOnAfterAllThatADrainNeedsAndBeforeTheSweep(t *testing.T) {
 		before := s.needs(hooks)
 		for id, r := range s.ours("") {
 			switch name := r.function(); {
-			case name == "sweep":
+			case name == "sweep", name == "RefreshEvents":
 				if !slices.Contains(s.needs(id), hooks) {
-					t.Errorf("%s: %s outlives the hooks, and would put them back", s.name, id)
+					t.Errorf("%s: %s outlives the hooks and marks, and would put them back", s.name, id)
 				}
 			case id == hooks, name == "Sweep", name == "restore", strings.HasPrefix(name, "KeepActive"):
 			case strings.HasPrefix(r.Type, "AWS::CloudWatch::"), r.Type == "AWS::SQS::QueuePolicy", r.Type == "AWS::SNS::TopicPolicy":

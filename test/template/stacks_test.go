@@ -114,7 +114,10 @@ var (
 	})
 	// These two have the longest name, and as many clusters or groups as policies name one by one.
 	mostClusters = shared(func(app awscdk.App) (awscdk.Stack, error) {
-		return withSettings(awscdk.NewStack(app, new(strings.Repeat("c", 48)), nil), "clusters: "+listOf(8, "{name: c%099d}"))
+		return withSettings(awscdk.NewStack(app, new(strings.Repeat("c", 48)), nil), "clusters: "+listOf(8, "{name: c%074d}"))
+	})
+	longestClusters = shared(func(app awscdk.App) (awscdk.Stack, error) {
+		return withSettings(awscdk.NewStack(app, new(strings.Repeat("l", 48)), nil), "clusters: "+listOf(8, "{name: c%099d}"))
 	})
 	mostGroups = shared(func(app awscdk.App) (awscdk.Stack, error) {
 		return withSettings(awscdk.NewStack(app, new(strings.Repeat("g", 48)), nil),
@@ -137,7 +140,8 @@ func inEveryStack(t *testing.T, check func(*testing.T, *synthesized)) {
 		get  func(*testing.T) *synthesized
 	}{
 		{"defaults", defaults}, {"every setting", everySetting}, {"plain", plain}, {"platform", platform},
-		{"most clusters", mostClusters}, {"most groups", mostGroups}, {"observer", observer}, {"crowded", crowded},
+		{"most clusters", mostClusters}, {"longest clusters", longestClusters},
+		{"most groups", mostGroups}, {"observer", observer}, {"crowded", crowded},
 	} {
 		t.Run(stack.name, func(t *testing.T) { check(t, stack.get(t)) })
 	}

@@ -98,10 +98,12 @@ func TestWriteActionsAreScoped(t *testing.T) {
 		"elasticloadbalancing:RegisterInstancesWithLoadBalancer", "elasticloadbalancing:RegisterTargets",
 	}
 	// Where the cluster's name is a parameter, or the hook is the user's, no tag is known at synth.
-	onHooks := []string{"autoscaling:CompleteLifecycleAction", "autoscaling:PutLifecycleHook", "autoscaling:RecordLifecycleActionHeartbeat"}
+	onHooks := []string{
+		"autoscaling:CancelInstanceRefresh", "autoscaling:CompleteLifecycleAction", "autoscaling:PutLifecycleHook", "autoscaling:RecordLifecycleActionHeartbeat",
+	}
 	for stack, also := range map[*synthesized][]string{
 		defaults(t): nil, mostClusters(t): nil, mostGroups(t): nil,
-		plain(t): onHooks, everySetting(t): append([]string{"eks:DescribeCluster"}, onHooks...),
+		longestClusters(t): onHooks, plain(t): onHooks, everySetting(t): append([]string{"eks:DescribeCluster"}, onHooks...),
 	} {
 		if got, want := stack.unscoped(), slices.Sorted(slices.Values(slices.Concat(always, also))); !slices.Equal(got, want) {
 			t.Errorf("%s leaves unscoped\n%v, want\n%v", stack.name, got, want)
