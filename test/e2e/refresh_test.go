@@ -16,13 +16,14 @@ import (
 
 var booting = scene.Booting(2 * time.Second)
 
-// startCanary starts a refresh as any other tool would. It replaces one instance, and then rests for an hour.
+// startCanary starts a refresh as any other tool would. Of two old instances it replaces one, and then rests
+// for an hour. Its checkpoint is at half of the group, which leaves room for one instance that is up to date.
 func startCanary(t *testing.T, s *scene.Scene, skipMatching bool) {
 	t.Helper()
 	_, err := autoscaling.NewFromConfig(s.AWSConfig()).StartInstanceRefresh(t.Context(), &autoscaling.StartInstanceRefreshInput{
 		AutoScalingGroupName: new(sandbox.GroupName),
 		Preferences: &types.RefreshPreferences{
-			MinHealthyPercentage: new(int32(100)), MaxHealthyPercentage: new(int32(100)), CheckpointPercentages: []int32{1, 100}, SkipMatching: &skipMatching,
+			MinHealthyPercentage: new(int32(100)), MaxHealthyPercentage: new(int32(100)), CheckpointPercentages: []int32{50, 100}, SkipMatching: &skipMatching,
 		},
 	})
 	s.Check(err)
