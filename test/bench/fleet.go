@@ -18,12 +18,15 @@ import (
 // nodesPerMix is how many nodes share one of each workload in the mix.
 const nodesPerMix = 10
 
+// The requests differ and are small. Were they equal and large, an empty new node would always be the
+// scheduler's choice, and no pod would move twice even without the taint.
 var mix = []struct {
-	name, kind               string
+	name, kind, cpu          string
 	replicas, maxUnavailable int
 }{
-	{"single-a", "Deployment", 1, 0}, {"single-b", "Deployment", 1, 0}, {"pair-a", "Deployment", 2, 0}, {"pair-b", "Deployment", 2, 0},
-	{"store", "StatefulSet", 2, 1}, {"wide", "Deployment", 12, 3},
+	{"single-a", "Deployment", "100m", 1, 0}, {"single-b", "Deployment", "1", 1, 0},
+	{"pair-a", "Deployment", "100m", 2, 0}, {"pair-b", "Deployment", "500m", 2, 0},
+	{"store", "StatefulSet", "2", 2, 1}, {"wide", "Deployment", "250m", 12, 3},
 }
 
 const workloadManifest = `apiVersion: apps/v1
@@ -34,7 +37,7 @@ spec:
   selector: {matchLabels: {app: %[1]s}}
   template:
     metadata: {labels: {app: %[1]s}}
-    spec: {containers: [{name: app, image: app, resources: {requests: {cpu: "4"}}}]}
+    spec: {containers: [{name: app, image: app, resources: {requests: {cpu: "%[5]s"}}}]}
 ---
 apiVersion: v1
 kind: Service
@@ -76,7 +79,7 @@ func (r *rig) openFleet(ctx context.Context, nodes int) (*fleet, error) {
 	for i := range max(nodes/nodesPerMix, 1) {
 		for _, w := range mix {
 			name := fmt.Sprint(w.name, "-", i)
-			manifest := fmt.Appendf(nil, workloadManifest, name, namespace, w.kind, w.replicas)
+			manifest := fmt.Appendf(nil, workloadManifest, name, namespace, w.kind, w.replicas, w.cpu)
 			if w.maxUnavailable > 0 {
 				manifest, needs[name] = fmt.Appendf(manifest, budgetManifest, name, namespace, w.maxUnavailable), w.replicas-w.maxUnavailable
 			}
