@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/nodedrainer/node-drainer/functions/taketurn/turn"
 	"github.com/nodedrainer/node-drainer/internal/balancing"
@@ -104,7 +103,7 @@ func search(ctx context.Context, run *nodestep.Run, guard *guard) (stage.Result,
 		return d.Deregistered(run.Now()), nil
 	case later:
 		progress.DueAt = retryAt
-		return stage.GoOn(fmt.Sprintf("looking for the instance in load balancers, at the pace that AWS allows: %d still to ask", progress.Unasked)), nil
+		return stage.GoOn("looking for the instance in load balancers, " + progress.Pending()), nil
 	case progress.Cursor != from && !nodestep.Changed(err):
 		// A step that got somewhere does not count against the drain's patience.
 		progress.DueAt = run.Now()

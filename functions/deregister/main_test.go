@@ -1,15 +1,18 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
 
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 
+	"github.com/nodedrainer/node-drainer/internal/balancing"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/steptest"
+	"github.com/nodedrainer/node-drainer/internal/targets"
 )
 
 func TestMain(m *testing.M) { steptest.Main(m) }
@@ -56,6 +59,25 @@ func TestItAsksNoBalancerWhileTheSweepMayStillBeRestoring(t *testing.T) {
 	w.AWS.Answer(&elbv2.DeregisterTargetsOutput{})
 	w.Step(steps, stage.Deregister)
 	w.Expect(stage.EvictBatch, "deregistered from 1 load balancer")
+}
+
+func TestASearchWithoutRoomForItsListsUsesUpNoCalls(t *testing.T) {
+	pace := balancing.PaceFor(1)
+	for room := range targets.ListCalls {
+		t.Run(fmt.Sprint("room for ", room), func(t *testing.T) {
+			w := registered(t)
+			w.AddPod("web")
+			w.CallsAreBookedFor(time.Duration(pace.Burst-room) * pace.Interval)
+			w.Step(steps, stage.Deregister)
+			w.Expect(stage.EvictBatch, "at the pace that AWS allows")
+			if search := w.Doc.Balancers.Search; search.Calls > 0 || search.Unasked > 0 {
+				t.Errorf("it made %d calls, and will book %d beyond its lists", search.Calls, search.Unasked)
+			}
+			if wait, want := w.Doc.Balancers.DueAt.Sub(w.Clock.Now()), time.Duration(targets.ListCalls-room)*pace.Interval; wait != want {
+				t.Errorf("it comes back in %s, want %s", wait, want)
+			}
+		})
+	}
 }
 
 func TestEvictionsWaitForTheLeadTime(t *testing.T) {

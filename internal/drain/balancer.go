@@ -47,6 +47,15 @@ type Search struct {
 	Calls int `json:"calls,omitempty"`
 }
 
+// Pending says how far a search has to go that waits for the rate limit.
+func (s Search) Pending() string {
+	const paced = "at the pace that AWS allows"
+	if s.Unasked == 0 {
+		return paced
+	}
+	return fmt.Sprintf("%s: %d still to ask", paced, s.Unasked)
+}
+
 // Recheck is Verify's own search, which takes more than one step only when AWS's rate limit is short.
 type Recheck struct {
 	Search

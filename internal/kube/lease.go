@@ -57,9 +57,9 @@ func (l Leases) EditQueue(ctx context.Context, edit func(queue.Queue) (queue.Que
 	})
 }
 
-// BookCalls reserves up to so many calls that can be made by the given time, and returns when each
-// may be made. If there is no room it books none, and returns when there will be.
-func (l Leases) BookCalls(ctx context.Context, pace balancing.Pace, calls int, startBy, endBy time.Time) (times []time.Time, roomAt time.Time, err error) {
+// BookCalls reserves from least up to so many calls that can be made by the given time, and returns when each
+// may be made. If there is no room for the least it books none, and returns when there will be.
+func (l Leases) BookCalls(ctx context.Context, pace balancing.Pace, least, calls int, startBy, endBy time.Time) (times []time.Time, roomAt time.Time, err error) {
 	err = l.edit(ctx, "balancer-calls", func(lease *coordinationv1.Lease) bool {
 		var bookedUntil time.Time
 		if lease.Spec.RenewTime != nil {
@@ -67,11 +67,12 @@ func (l Leases) BookCalls(ctx context.Context, pace balancing.Pace, calls int, s
 		}
 		now := l.now()
 		times, _ = pace.Book(bookedUntil, calls, now)
-		if times[0].After(now) && times[0].After(startBy) {
-			times, roomAt = nil, times[0]
+		fits := func(count int, by time.Time) bool { return !times[count-1].After(now) || !times[count-1].After(by) }
+		if !fits(1, startBy) || !fits(least, endBy) {
+			times, roomAt = nil, times[least-1]
 			return false
 		}
-		for calls > 1 && times[calls-1].After(now) && times[calls-1].After(endBy) {
+		for !fits(calls, endBy) {
 			calls--
 		}
 		times, bookedUntil = pace.Book(bookedUntil, calls, now)

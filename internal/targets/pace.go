@@ -16,7 +16,9 @@ const longestBooking = 50
 type pacer struct {
 	run *nodestep.Run
 	// expect is how many calls the step still expects to make. It sizes the next booking.
-	expect, made   int
+	expect, made int
+	// together is the fewest calls that are worth booking, where fewer would have to be made again.
+	together       int
 	booked         []time.Time
 	startBy, endBy time.Time
 }
@@ -47,7 +49,8 @@ func (p *pacer) wait(ctx context.Context) error {
 	}
 	if len(p.booked) == 0 {
 		pace := balancing.PaceFor(p.run.Doc.ClusterCount)
-		times, roomAt, err := p.run.Leases().BookCalls(ctx, pace, min(max(p.expect, 1), longestBooking), p.startBy, p.endBy)
+		least := max(p.together, 1)
+		times, roomAt, err := p.run.Leases().BookCalls(ctx, pace, least, min(max(p.expect, least), longestBooking), p.startBy, p.endBy)
 		if err != nil {
 			return err
 		}

@@ -31,8 +31,9 @@ func (c *Client) Search(ctx context.Context, progress *drain.Search, visit Visit
 	defer func() { progress.Calls += c.pacer.made }()
 	named, listed, err := c.list(ctx)
 	if err != nil {
-		// Book more next time, or a long list would never be read to its end.
-		progress.Unasked = max(progress.Unasked, 2*ListCalls)
+		// A list that was cut short books more next time, or it would never be read to its end. One that
+		// was not begun books no more, since calls that are booked and not made are lost to all drains.
+		progress.Unasked = max(progress.Unasked, c.pacer.made)
 		return err
 	}
 	return c.visitAll(ctx, candidatesAfter(progress.Cursor, named, listed), progress, visit)
@@ -57,7 +58,9 @@ func (c *Client) list(ctx context.Context) (named, listed []balancing.ID, err er
 		named = append(named, balancing.ClassicID(name))
 	}
 	if settings.Search {
+		c.pacer.together = ListCalls
 		listed, err = c.Balancers.InVPC(ctx, instance.VPC)
+		c.pacer.together = 0
 	}
 	return named, listed, err
 }

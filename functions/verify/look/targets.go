@@ -3,7 +3,6 @@ package look
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -48,7 +47,7 @@ func readTargets(ctx context.Context, run *nodestep.Run, look *release.Look) (st
 	}
 	limit := d.BalancerLimit(recheck.StartedAt, run.Settings.LoadBalancers)
 	if later && first.GaveUp == "" && !limit.Reached(run.Now()) {
-		return stage.Repeat(retryAt, fmt.Sprintf("asking the load balancers once more, at the pace that AWS allows: %d still to ask", recheck.Unasked)), nil
+		return stage.Repeat(retryAt, "asking the load balancers once more, "+recheck.Pending()), nil
 	}
 	reason := cmp.Or(first.GaveUp, limit.Reason)
 	stale := !later && len(look.Targets) == 0 && recheck.Stale(balancing.PaceFor(d.ClusterCount), run.Now())
