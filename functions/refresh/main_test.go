@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -46,6 +47,22 @@ func TestMarksOutlastAFailedReadButNotTheirRefresh(t *testing.T) {
 		t.Errorf("the Node is %+v, and the error %v", w.Node(), err)
 	}
 	steptest.OnlyCall[autoscaling.DeleteTagsInput](w)
+}
+
+func TestOneRunTakesTheMarksOffFiveHundredNodes(t *testing.T) {
+	w := rolling(t, 2*time.Hour)
+	for i := range 500 {
+		w.AddNodeFrom(fmt.Sprint("new-", i), fmt.Sprintf("aws:///us-east-1a/i-%017x", i+1), map[string]string{marks.LabelRefresh: string(refresh.New)})
+	}
+	w.RefreshIs("Successful", time.Hour)
+	w.AWS.Answer(&autoscaling.DeleteTagsOutput{})
+	before := w.NodesWith(marks.LabelRefresh)
+
+	err := look(t, w, input{})
+
+	if left := w.NodesWith(marks.LabelRefresh); err != nil || before != 500 || left > 0 {
+		t.Errorf("%d of %d Nodes are still marked, and the error is %v", left, before, err)
+	}
 }
 
 func TestANewInstanceThatNeverJoinedStopsItsRoll(t *testing.T) {

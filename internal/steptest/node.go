@@ -53,6 +53,14 @@ func (w *World) Excluded() bool {
 	return w.Node().Labels[corev1.LabelNodeExcludeBalancers] != ""
 }
 
+// NodesWith counts the Nodes that have a label.
+func (w *World) NodesWith(label string) int {
+	w.t.Helper()
+	var list corev1.NodeList
+	w.admin(http.MethodGet, nodesPath+"?labelSelector="+label, nil, &list)
+	return len(list.Items)
+}
+
 // SetUnschedulable cordons or uncordons the Node as a person would, leaving our marks as they are.
 func (w *World) SetUnschedulable(unschedulable bool) {
 	w.t.Helper()

@@ -163,10 +163,10 @@ func (r *rig) interrupt(nodes []sandbox.Node) (deadline time.Time, err error) {
 func (r *rig) awaitQuiet(ctx context.Context) error {
 	calls, since := -1, time.Now()
 	return until(ctx, "the stack is idle", func() bool {
-		now := len(r.Lambda.Records())
+		now, busy := len(r.Lambda.Records()), r.Lambda.Busy()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if now != calls || len(r.running) > 0 {
+		if now != calls || busy || len(r.running) > 0 {
 			calls, since = now, time.Now()
 		}
 		return time.Since(since) > 500*time.Millisecond

@@ -238,6 +238,13 @@ func (s *Service) killWhere(name string, busy bool) (killed int) {
 	return killed
 }
 
+// Busy reports whether any invocation is under way.
+func (s *Service) Busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.running > 0
+}
+
 // Records returns every finished invocation, in the order in which they ended.
 func (s *Service) Records() []Record {
 	s.mu.Lock()
