@@ -19,7 +19,7 @@ var usedByAWS = regexp.MustCompile(`^(logs:.*|xray:.*|ec2:(.*NetworkInterfaces?|
 
 func TestMain(m *testing.M) {
 	code := scene.Run(m)
-	if unused := unusedGrants(); code == 0 && ranEveryTest() && len(unused) > 0 {
+	if unused := unusedGrants(); ranEveryTest() && len(unused) > 0 {
 		fmt.Printf("FAIL: granted, but used by no end-to-end test:\n  %s\n", strings.Join(unused, "\n  "))
 		code = 1
 	}

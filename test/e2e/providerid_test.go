@@ -44,3 +44,19 @@ func TestNodesWithoutAProviderIDAreDrainedOrHeld(t *testing.T) {
 	s.ScaleIn(onFirstGraph)
 	expect(t, endsAs(t, s.Drain(onFirstGraph), drain.Drained).Evicted == 1, "the pod was not evicted on the release's graph")
 }
+
+func TestStepsRunForAnInstanceWithoutANodeAmongNodesWithoutAProviderID(t *testing.T) {
+	s := scene.New(t, stepping, scene.OwnCluster(scene.Checkout().Kubernetes()))
+	neighbour, leaving := s.Node("a"), s.Node("b")
+	dropProviderID(t, s, neighbour, true)
+	s.Check(s.Kube.CoreV1().Nodes().Delete(t.Context(), leaving.Name, metav1.DeleteOptions{}))
+	consul := addStep(t, s, "consul", done)
+	addStep(t, s, "upload", done)
+
+	s.ScaleIn(leaving)
+
+	expect(t, len(endsAs(t, s.Drain(leaving), drain.NoNode).FailedSteps) == 0, "a step failed")
+	calls := consul()
+	expect(t, len(calls) == 1 && calls[0].Node == "" && calls[0].InstanceID == leaving.InstanceID, "the step was called with %+v", calls)
+	expectUntouched(t, s, neighbour)
+}
