@@ -72,9 +72,6 @@ func secondsWithin(wait, longest time.Duration) int {
 	return int(min(max(wait, time.Second), longest) / time.Second)
 }
 
-// searchEvery is how often a Node is searched for in a cluster whose Nodes all have the usual host names.
-const searchEvery = time.Minute
-
 // look searches only if it must. The last look always does.
 func look(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters, d *drain.LaunchDocument, last bool) (search kube.Search, err error) {
 	expected := d.Expected
@@ -117,7 +114,7 @@ func findNode(ctx context.Context, env *lambdaenv.Env, clusters *signin.Clusters
 			return err
 		})
 		if len(names) == 1 && here.UsualHostnames() && len(instance.Addresses) > 0 {
-			d.Expected = drain.Expected{Cluster: name, Hostnames: kube.HostnamesOf(instance.ID, instance.Addresses), Until: env.Now().Add(searchEvery)}
+			d.Expected = drain.Expected{Cluster: name, Hostnames: kube.HostnamesOf(instance.ID, instance.Addresses), Until: env.Now().Add(drain.NodeSearchPeriod)}
 		}
 		if here.Node != nil || err != nil {
 			return here, err

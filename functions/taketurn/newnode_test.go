@@ -6,6 +6,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/steptest"
@@ -44,6 +46,60 @@ func TestWhatAGroupOfOneIsWaitedForAfterItsInstanceIsToldToGo(t *testing.T) {
 			w.Step(steps, stage.TakeTurn)
 
 			w.Expect(map[string]stage.Name{waits: stage.WaitForNewNode, goes: stage.Deregister}[c.says], c.says)
+		})
+	}
+}
+
+func TestHowSoonAReplacementIsFoundUnderEachKindOfHostName(t *testing.T) {
+	const newID, newDNS, usual, odd = "i-0bbbbbbbbbbbbbbb0", "ip-10-0-2-7.ec2.internal", steptest.PrivateDNS, "worker.corp.example"
+	for name, c := range map[string]struct {
+		own, other           string
+		joinedBefore, ec2Off bool
+		// atOnce is false where only the list of all Nodes, which is made once a minute, can find it.
+		atOnce bool
+	}{
+		"its DNS name":                     {own: usual, other: newDNS, atOnce: true},
+		"its short name":                   {own: usual, other: "ip-10-0-2-7", atOnce: true},
+		"its ID":                           {own: usual, other: newID, atOnce: true},
+		"all names are odd":                {own: odd, other: odd, atOnce: true},
+		"EC2 does not answer":              {own: usual, other: newDNS, ec2Off: true, atOnce: true},
+		"a new kind, there from the start": {own: usual, other: odd, joinedBefore: true, atOnce: true},
+		"a new kind":                       {own: usual, other: odd},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := steptest.NewInCluster(t)
+			w.Resolved(trigger.Termination)
+			w.Cordoned()
+			w.SetHostname(steptest.NodeName, c.own)
+			w.AddPod("web")
+			w.RollHas(1, map[string]string{steptest.InstanceID: "Terminating:Wait", newID: "Pending"})
+			w.AWS.Answer(&autoscaling.DescribeScalingActivitiesOutput{}, &ec2.DescribeInstancesOutput{Reservations: []ec2types.Reservation{{
+				Instances: []ec2types.Instance{{InstanceId: new(newID), PrivateDnsName: new(newDNS)}},
+			}}})
+			if c.ec2Off {
+				w.AWS.Refuse("DescribeInstances", "Unavailable", "a zone is down")
+			}
+			// The Node of an instance that had the address before must not pass for the replacement.
+			w.AddNamedNode("stale", "i-0cccccccccccccccc")
+			w.SetHostname("stale", newDNS)
+			stillWaits := func() {
+				w.Step(steps, stage.TakeTurn)
+				w.Expect(stage.WaitForNewNode, "the replacement "+newID)
+			}
+			if !c.joinedBefore {
+				stillWaits()
+			}
+			w.AddNamedNode("replacement", newID)
+			w.SetHostname("replacement", c.other)
+			w.Clock.Advance(50 * time.Second)
+			if !c.atOnce {
+				stillWaits()
+				w.Clock.Advance(10 * time.Second)
+			}
+
+			w.Step(steps, stage.TakeTurn)
+
+			w.Expect(stage.Deregister, "took one")
 		})
 	}
 }

@@ -17,6 +17,8 @@ const (
 	outagesRoom = 2000
 	// watchRelief is how long after the last movement a step still watches for a replica to be Ready.
 	watchRelief = 30 * time.Second
+	// NodeSearchPeriod is how late a new Node is found if its host name is not like the others'.
+	NodeSearchPeriod = time.Minute
 )
 
 // Serving is what the drain has done to keep workloads up, and where it could not.
@@ -76,6 +78,13 @@ func (d *Document) countWait(now time.Time) {
 	if !d.TimeoutAt.IsZero() {
 		d.TimeoutAt = d.TimeoutAt.Add(waited)
 	}
+}
+
+// NodeSearchDue reports whether a wait for a new Node should list all Nodes, and not only those with the
+// host names that it expects: at its first look, and then once in each NodeSearchPeriod.
+func (s Serving) NodeSearchDue(now time.Time) bool {
+	before := s.Waited.Std()
+	return s.WaitingAt.IsZero() || (before+now.Sub(s.WaitingAt))/NodeSearchPeriod > before/NodeSearchPeriod
 }
 
 // StopWaiting records the first thing that drain.keepServing was not enough for.

@@ -117,7 +117,7 @@ func (c *Client) Locate(ctx context.Context, name string, m Machine) (Search, er
 
 // consider takes the Node if it is the machine's, and a better match than the one so far.
 func (s *Search) consider(node *Node, m Machine) error {
-	if node.hasUsualHostname() {
+	if node.HasUsualHostname() {
 		s.usualNames++
 	} else if node.InstanceID != "" || node.NoProviderID {
 		s.oddNames++

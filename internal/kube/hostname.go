@@ -22,22 +22,32 @@ func HostnamesOf(instanceID string, addresses []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return len(validation.IsValidLabelValue(name)) > 0 })
 }
 
-// FindByHostname returns the instance's Node if it has one of the host names, or else nil. The answer is
-// small however large the cluster is.
-func (c *Client) FindByHostname(ctx context.Context, instanceID string, hostnames []string) (found *Node, err error) {
-	if len(hostnames) == 0 {
-		return nil, nil
+// hostnamesPerList keeps a request's address to a few kilobytes, which any proxy takes.
+const hostnamesPerList = 100
+
+// EachByHostname visits the Nodes that have one of the host names. The answer does not grow with the cluster.
+func (c *Client) EachByHostname(ctx context.Context, hostnames []string, visit func(*Node)) error {
+	for some := range slices.Chunk(hostnames, hostnamesPerList) {
+		selector := corev1.LabelHostname + " in (" + strings.Join(some, ",") + ")"
+		if err := c.EachNode(ctx, selector, func(node *Node) bool { visit(node); return true }); err != nil {
+			return err
+		}
 	}
-	err = c.EachNode(ctx, corev1.LabelHostname+" in ("+strings.Join(hostnames, ",")+")", func(node *Node) bool {
-		if node.NamedInstance() == instanceID {
+	return nil
+}
+
+// FindByHostname returns the instance's Node if it has one of the host names, or else nil.
+func (c *Client) FindByHostname(ctx context.Context, instanceID string, hostnames []string) (found *Node, err error) {
+	err = c.EachByHostname(ctx, hostnames, func(node *Node) {
+		if node.NamedInstance() == instanceID && (found == nil || !found.Ready) {
 			found = node
 		}
-		return found == nil || !found.Ready
 	})
 	return found, err
 }
 
-func (n *Node) hasUsualHostname() bool {
+// HasUsualHostname reports whether HostnamesOf would have guessed the Node's.
+func (n *Node) HasUsualHostname() bool {
 	name := n.Labels[corev1.LabelHostname]
 	_, domain, _ := strings.Cut(name, ".")
 	byEC2 := domain == "" || domain == "ec2.internal" || strings.HasSuffix(domain, ".compute.internal")

@@ -15,13 +15,25 @@ const nodePath = nodesPath + "/" + NodeName
 // AddNode registers a Ready Node named NodeName for an instance, and returns its UID.
 func (w *World) AddNode(instanceID string) string {
 	w.t.Helper()
+	return w.AddNamedNode(NodeName, instanceID)
+}
+
+// AddNamedNode is AddNode under another name.
+func (w *World) AddNamedNode(name, instanceID string) string {
+	w.t.Helper()
 	node := corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: NodeName},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       corev1.NodeSpec{ProviderID: "aws:///us-east-1a/" + instanceID},
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}
 	w.admin(http.MethodPost, nodesPath, node, &node)
 	return string(node.UID)
+}
+
+// SetHostname gives the named Node the label that a kubelet would.
+func (w *World) SetHostname(node, hostname string) {
+	w.t.Helper()
+	w.admin(http.MethodPatch, nodesPath+"/"+node, object{"metadata": object{"labels": object{corev1.LabelHostname: hostname}}}, nil)
 }
 
 // RemoveNode deletes the Node.

@@ -3,6 +3,7 @@ package turn
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -14,6 +15,9 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/timing"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
+
+// guessTimeout leaves a step time to list all Nodes when EC2 hangs.
+const guessTimeout = 5 * time.Second
 
 // awaitNewNode returns a result for as long as the pods should wait for the room that their group is bringing.
 func awaitNewNode(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
@@ -82,11 +86,36 @@ func withoutNode(ctx context.Context, run *nodestep.Run, group serving.Group, id
 		// Nothing will tie the new Nodes to their instances either, so the group's word must do.
 		return slices.DeleteFunc(ids, func(id string) bool { return group.Members[id].State == cloud.InService }), nil
 	}
-	err := run.Kube.EachNode(ctx, "", func(node *kube.Node) bool {
+	strike := func(node *kube.Node) {
 		if node.TakesPods() {
 			ids = slices.DeleteFunc(ids, func(id string) bool { return id == node.NamedInstance() })
 		}
-		return len(ids) > 0
-	})
+	}
+	// A whole batch of drains asks at once, and a list of all Nodes for each would swamp the API server.
+	if hostnames := likelyHostnames(ctx, run, ids); len(hostnames) > 0 {
+		err := run.Kube.EachByHostname(ctx, hostnames, strike)
+		if err != nil || !group.Replacing(run.Doc.Instance.ID, ids) || !run.Doc.Serving.NodeSearchDue(run.Now()) {
+			return ids, err
+		}
+	}
+	err := run.Kube.EachNode(ctx, "", func(node *kube.Node) bool { strike(node); return len(ids) > 0 })
 	return ids, err
+}
+
+// likelyHostnames returns none if the drain's own Node shows that they cannot be guessed, or if EC2 does not answer.
+func likelyHostnames(ctx context.Context, run *nodestep.Run, ids []string) (hostnames []string) {
+	if !run.Node.HasUsualHostname() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, guessTimeout)
+	defer cancel()
+	instances, err := run.AWS.WithAttempts(1).Instances(ctx, ids)
+	if err != nil {
+		run.Logger().Warn("cannot read the host names of the group's new instances", "error", cloud.Explain(err))
+		return nil
+	}
+	for _, id := range ids {
+		hostnames = append(hostnames, kube.HostnamesOf(id, instances[id].Addresses)...)
+	}
+	return hostnames
 }
