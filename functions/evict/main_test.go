@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -50,6 +51,24 @@ func TestAPodGoesTheMomentThatItsBudgetAllows(t *testing.T) {
 	})
 	w.Expect(stage.CheckPods, "default/web is stopping")
 	w.ExpectStopping("web")
+}
+
+func TestAStatefulPodWaitsUntilTheDisruptionControllerHasCaughtUp(t *testing.T) {
+	w := ready(t, trigger.Termination)
+	w.AddPod("db-0", func(p *corev1.Pod) { p.OwnerReferences[0].Kind = "StatefulSet" })
+	w.AddFullBudget()
+	w.SetBudgetRoom(1)
+	w.Clock.Hold()
+	// Nothing has moved for so long that the step looks once, and does not watch.
+	w.Doc.Pods.MovedAt = w.Clock.Now().Add(-drain.WatchFor)
+	w.SetEvictionCounted("web", new(w.Clock.Now().Add(-3*time.Second)))
+	w.Step(steps, stage.EvictBatch)
+	w.Expect("WaitForBudget", "waits for Kubernetes to catch up")
+	w.ExpectStopping()
+
+	w.SetEvictionCounted("web", nil)
+	w.Step(steps, stage.EvictBatch)
+	w.ExpectStopping("db-0")
 }
 
 func TestADeadlineOverridesABudgetOnlyWhenThePodNeedsItsGrace(t *testing.T) {

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -96,7 +97,7 @@ func (d *Document) StopWaiting(lacking string, settings config.Settings) {
 
 // Refresh brings the rules of a step that watches up to now.
 func (d *Document) Refresh(rules *eviction.Rules, settings config.Settings, now time.Time) {
-	rules.Now, rules.KeepFor = now, d.KeepFor(settings, now)
+	rules.Now, rules.KeepFor, rules.MovedAt = now, d.KeepFor(settings, now), cmp.Or(d.Pods.MovedAt, now)
 	// Whoever had cordoned a node in order to empty it would have done so by now.
 	rules.TrustsCordoned = d.Serving.Waited.Std() >= Standstill
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/display"
 )
 
 // Budget is as much of a PodDisruptionBudget as it takes to foresee the API server's answer.
@@ -18,6 +20,8 @@ type Budget struct {
 	Broken                    string // why its controller cannot compute it
 	// ChangedAt is when it last gained room after having none, or ran out of it.
 	ChangedAt time.Time
+	// Evicted holds, by pod name, the times of the evictions that it still counts.
+	Evicted map[string]time.Time
 }
 
 func (b Budget) String() string { return b.Namespace + "/" + b.Name }
@@ -33,7 +37,7 @@ type Obstacle struct{ Reason, Help string }
 
 // budgetAnswer follows the API server's eviction logic, so that evictions go at the pace at which it
 // would accept them. It returns the one budget that decides, if there is one, and the obstacle, if any.
-func budgetAnswer(pod Pod, budgets []*Budget) (*Budget, Obstacle) {
+func budgetAnswer(pod Pod, budgets []*Budget, now time.Time) (*Budget, Obstacle) {
 	if pod.Pending {
 		return nil, Obstacle{}
 	}
@@ -61,19 +65,24 @@ func budgetAnswer(pod Pod, budgets []*Budget) (*Budget, Obstacle) {
 	case budget.Allowed > 0:
 		return budget, Obstacle{}
 	}
-	return budget, exhausted(pod, *budget)
+	return budget, exhausted(pod, *budget, now)
 }
 
-func exhausted(pod Pod, budget Budget) Obstacle {
+func exhausted(pod Pod, budget Budget, now time.Time) Obstacle {
 	blocked := "is blocked by budget " + budget.String() + ", 0 disruptions allowed"
 	const letGo = "fix the pod, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget"
-	switch {
+	switch missed, until := budget.missedExit(now); {
 	case pod.CrashLooping:
 		return Obstacle{"is crash-looping and " + blocked, letGo}
 	case !pod.Ready:
 		return Obstacle{"is not ready and " + blocked, letGo}
 	case budget.NeverHasRoom():
 		return Obstacle{blocked, "the budget leaves no room even when every pod is healthy: add a replica or loosen it"}
+	case missed != "":
+		return Obstacle{
+			blocked + " while it counts the eviction of " + missed,
+			"Kubernetes has not seen that pod stop, and counts any of its name as down until " + display.Stamp(until) + ": wait until then",
+		}
 	default:
 		return Obstacle{blocked, fmt.Sprintf("%d of its %d pods are healthy: help the others to start", budget.Healthy, budget.Expected)}
 	}

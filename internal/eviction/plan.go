@@ -52,6 +52,10 @@ type Rules struct {
 	TrustsCordoned bool
 	// Lines is what drains that came earlier want of each budget.
 	Lines queue.Lines
+	// MovedAt is when a pod last left the node, or eviction began. A forecast leaves it zero.
+	MovedAt time.Time
+	// controllerBehind is what Decide has read from the budgets.
+	controllerBehind bool
 
 	CordonedAt time.Time
 	Comebacks  Comebacks
@@ -104,6 +108,7 @@ const clockSlack = 2 * time.Second
 
 // Decide gives each pod its verdict.
 func Decide(pods []Pod, budgets []Budget, rules Rules) Plan {
+	rules.controllerBehind = controllerIsBehind(budgets, rules.Now)
 	byNamespace := map[string][]*Budget{}
 	for _, budget := range budgets {
 		byNamespace[budget.Namespace] = append(byNamespace[budget.Namespace], &budget)
@@ -175,7 +180,7 @@ func (r Rules) next(pod Pod, earlier ahead, budgets []*Budget, replicas *replica
 		decision.held = true
 		return decision
 	}
-	budget, obstacle := budgetAnswer(pod, budgets)
+	budget, obstacle := budgetAnswer(pod, budgets, r.Now)
 	var full *Budget
 	if obstacle.Reason != "" {
 		full = budget
@@ -201,7 +206,11 @@ func (r Rules) next(pod Pod, earlier ahead, budgets []*Budget, replicas *replica
 		obstacle = r.Refusals[pod.UID]
 	}
 	if obstacle.Reason == "" && !decision.Urgent {
-		if kept, until := r.keptForOthers(pod, budget); kept.Reason != "" {
+		kept, until := r.keptForOthers(pod, budget)
+		if kept.Reason == "" {
+			kept, until = r.awaitController(pod, budget)
+		}
+		if kept.Reason != "" {
 			decision.Verdict, decision.Obstacle, decision.ReviewAt, decision.full = Blocked, kept, timing.Earliest(forceAt, until), budget
 			return decision
 		}
@@ -221,6 +230,10 @@ func (r Rules) next(pod Pod, earlier ahead, budgets []*Budget, replicas *replica
 		// A probe could meet room that has just opened, and take the last replica.
 		risky := relief.awaited == Replica && budget != nil && !budget.NeverHasRoom()
 		decision.Verdict, decision.Probe, decision.full = Blocked, foreseen && !risky, full
+		if full != nil {
+			_, forgottenAt := full.missedExit(r.Now)
+			decision.ReviewAt = timing.Earliest(forceAt, forgottenAt)
+		}
 	}
 	return decision
 }

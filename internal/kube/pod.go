@@ -116,6 +116,10 @@ func budgetOf(budget *policyv1.PodDisruptionBudget) eviction.Budget {
 		Expected:        int(status.ExpectedPods),
 		Stale:           status.ObservedGeneration < budget.Generation,
 		LetsUnhealthyGo: policy != nil && *policy == policyv1.AlwaysAllow,
+		Evicted:         map[string]time.Time{},
+	}
+	for name, at := range status.DisruptedPods {
+		b.Evicted[name] = at.Time
 	}
 	if c := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); c != nil {
 		if b.ChangedAt = c.LastTransitionTime.Time; c.Reason == policyv1.SyncFailedReason {
