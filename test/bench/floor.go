@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -22,15 +23,17 @@ import (
 // and no rate limit, never sleeps, and checks and records nothing.
 type floor struct {
 	kubernetes.Interface
-	// turns holds a mutex for each budget.
+	// turns holds a mutex for each budget, or for each workload that has none.
 	turns *sync.Map
+	// keepsServing has a pod without a budget wait until another of its workload is Ready.
+	keepsServing bool
 }
 
 func (r *rig) floor() (floor, error) {
 	config := r.Cluster.Config(r.Cluster.Token(cluster.User{Name: byFloor, Groups: []string{"system:masters"}}))
 	config.ContentType = runtime.ContentTypeProtobuf
 	client, err := kubernetes.NewForConfig(config)
-	return floor{client, &sync.Map{}}, err
+	return floor{Interface: client, turns: &sync.Map{}}, err
 }
 
 // drain cordons a node, evicts its pods as soon as they may go, and returns when the last is gone.
@@ -46,19 +49,23 @@ func (f floor) drain(ctx context.Context, node string, budgetOf func(corev1.Pod)
 	if err != nil {
 		return err
 	}
-	left, byBudget := map[string]bool{}, map[string][]string{}
+	left, byBudget := map[string]bool{}, map[string][]corev1.Pod{}
 	for _, pod := range list.Items {
 		budget := budgetOf(pod)
-		left[pod.Name], byBudget[budget] = true, append(byBudget[budget], pod.Name)
+		left[pod.Name], byBudget[budget] = true, append(byBudget[budget], pod)
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	for budget, pods := range byBudget {
 		group.Go(func() error {
-			if budget == "" {
+			switch {
+			case budget != "":
+				return f.evictAsAllowed(ctx, pods, budget)
+			case f.keepsServing:
+				return each(ctx, len(pods), pods, f.evictOnceRelieved)
+			default:
 				return each(ctx, len(pods), pods, f.evict)
 			}
-			return f.evictAsAllowed(ctx, pods, budget)
 		})
 	}
 	group.Go(func() error {
@@ -68,18 +75,16 @@ func (f floor) drain(ctx context.Context, node string, budgetOf func(corev1.Pod)
 	return group.Wait()
 }
 
-func (f floor) evict(ctx context.Context, pod string) error {
-	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod}}
-	return f.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(namespace).Resource("pods").Name(pod).
+func (f floor) evict(ctx context.Context, pod corev1.Pod) error {
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod.Name}}
+	return f.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(namespace).Resource("pods").Name(pod.Name).
 		SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
 }
 
 // evictAsAllowed sends one eviction at a time: two at once collide on the budget's status, and the
 // API server then sleeps half a second.
-func (f floor) evictAsAllowed(ctx context.Context, pods []string, name string) error {
-	turn, _ := f.turns.LoadOrStore(name, &sync.Mutex{})
-	turn.(*sync.Mutex).Lock()
-	defer turn.(*sync.Mutex).Unlock()
+func (f floor) evictAsAllowed(ctx context.Context, pods []corev1.Pod, name string) error {
+	defer f.takeTurn(name)()
 	changes, err := f.PolicyV1().PodDisruptionBudgets(namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"})
 	if err != nil {
 		return err
@@ -100,6 +105,41 @@ func (f floor) evictAsAllowed(ctx context.Context, pods []string, name string) e
 		}
 	}
 	return nil
+}
+
+// evictOnceRelieved has an only replica's ReplicaSet start another first.
+func (f floor) evictOnceRelieved(ctx context.Context, pod corev1.Pod) error {
+	pods, replicas := f.CoreV1().Pods(namespace), metav1.ListOptions{LabelSelector: "app=" + pod.Labels["app"]}
+	defer f.takeTurn(pod.Labels["app"])()
+	relieves := func(other corev1.Pod) bool { return other.UID != pod.UID && cluster.Ready(&other) }
+	list, err := pods.List(ctx, replicas)
+	if err == nil && len(list.Items) == 1 {
+		_, err = pods.Patch(ctx, pod.Name, types.MergePatchType, []byte(`{"metadata":{"labels":{"pod-template-hash":null}}}`), metav1.PatchOptions{})
+	}
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(list.Items, relieves) {
+		return f.evict(ctx, pod)
+	}
+	replicas.ResourceVersion = list.ResourceVersion
+	changes, err := pods.Watch(ctx, replicas)
+	if err != nil {
+		return err
+	}
+	defer changes.Stop()
+	for change := range changes.ResultChan() {
+		if other, ok := change.Object.(*corev1.Pod); ok && relieves(*other) {
+			return f.evict(ctx, pod)
+		}
+	}
+	return errors.New("the floor's watch of the replicas ended")
+}
+
+func (f floor) takeTurn(name string) (end func()) {
+	turn, _ := f.turns.LoadOrStore(name, &sync.Mutex{})
+	turn.(*sync.Mutex).Lock()
+	return turn.(*sync.Mutex).Unlock
 }
 
 func (f floor) awaitGone(ctx context.Context, onNode metav1.ListOptions, left map[string]bool) error {

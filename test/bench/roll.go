@@ -221,8 +221,8 @@ func (b *bench) reportRolls(rolls []*rolled) {
 	b.text("One run each, %d%% at a time after the canary, with the launch hook and replaceFirst. The refresh waits for the termination hook, and an "+
 		"instance boots in %s. Each %d nodes run two single replicas, two pairs, a StatefulSet of two under maxUnavailable 1, and a Deployment of 12 under "+
 		"maxUnavailable 3. With the help off, the same refresh is started through the API, with refresh.markNodes: false. The floor is that refresh "+
-		"with no stack, and a bare loop that evicts the moment a budget allows. The sum is one boot, one pod start and one pod exit for each batch. "+
-		"The floor lets last replicas go down and the sum ignores budgets, so booting and pods need at least the longer of the two.", surgePercent, rollBoot/time.Duration(b.shrink), nodesPerMix)
+		"with no stack, and a bare loop that evicts the moment a budget allows or, without one, another replica is Ready. It too replaces an only replica first. "+
+		"The sum is one boot, one pod start and one pod exit for each batch. Booting and pods need at least the longer of the two.", surgePercent, rollBoot/time.Duration(b.shrink), nodesPerMix)
 	var rows [][]string
 	row := func(name string, cell func(*rolled) string) {
 		rows = append(rows, []string{name})

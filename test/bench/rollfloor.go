@@ -20,10 +20,10 @@ var floorHooks = map[string]account.Hook{
 }
 
 // rollByFloor runs the same refresh with no stack. A new instance goes into service as soon as it is a
-// Ready Node, and an old one goes as soon as the floor has emptied it. That respects budgets, but
-// does not keep a last replica serving.
+// Ready Node, and an old one goes as soon as the floor has emptied it.
 func rollByFloor(ctx context.Context, f *fleet) error {
 	bare, err := f.floor()
+	bare.keepsServing = true
 	for _, hook := range floorHooks {
 		err = errors.Join(err, f.Account.PutHook(sandbox.GroupName, hook))
 	}
