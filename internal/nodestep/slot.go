@@ -14,36 +14,6 @@ import (
 // slotSlack covers the retries of a function between two renewals.
 const slotSlack = 20 * time.Second
 
-// AskForSlot takes or renews one of the cluster's slots, or else keeps the drain's place in the queue.
-func (r *Run) AskForSlot(ctx context.Context) (queue.Place, error) {
-	d, slots := r.Doc, r.Settings.Drain.MaxConcurrent
-	var place queue.Place
-	var turn drain.Turn
-	entry := r.queueEntry()
-	err := r.Leases().EditQueue(ctx, func(q queue.Queue) (queue.Queue, bool) {
-		place = q.PlaceOf(entry, slots)
-		if entry.Holds = place.Holds; place.Holds {
-			entry.Until = d.SlotNeededUntil(r.StartedAt).Add(slotSlack)
-			return q.With(entry), true
-		}
-		var needed time.Time
-		turn, needed = d.Queued(len(place.Ahead), slots, r.Now())
-		// Twice the wait spares every other step its write.
-		entry.Until = needed.Add(needed.Sub(r.Now()) + slotSlack)
-		stored := q.Of(entry.Execution)
-		return q.With(entry), stored.Holds || stored.Idle || stored.Until.Before(needed.Add(slotSlack/2))
-	})
-	switch {
-	case err != nil:
-		return queue.Place{}, err
-	case place.Holds:
-		d.Turn.Slot, d.Turn.SlotUntil, d.Turn.Idle = d.Cluster, entry.Until, false
-	default:
-		d.Turn = turn
-	}
-	return place, nil
-}
-
 func (r *Run) queueEntry() queue.Entry {
 	d := r.Doc
 	entry := queue.Entry{Execution: r.queueKey(), Instance: d.Instance.ID, Node: d.Node.Name, ArrivedAt: d.Turn.StartedAt, Wants: d.Turn.Line.Wants}

@@ -2,6 +2,7 @@ package steptest
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
@@ -23,6 +24,15 @@ func (w *World) SetQueue(entries ...queue.Entry) {
 	w.admin(http.MethodPost, leasesPath, object{"metadata": object{
 		"name": leaseName("queue"), "annotations": object{"node-drainer/queue": string(w.JSON(entries))},
 	}}, nil)
+}
+
+// Queue returns the queue for slots, and the version of its Lease.
+func (w *World) Queue() (q queue.Queue, version string) {
+	w.t.Helper()
+	var lease metav1.PartialObjectMetadata
+	w.admin(http.MethodGet, leasesPath+"/"+leaseName("queue"), nil, &lease)
+	w.must(json.Unmarshal([]byte(lease.Annotations["node-drainer/queue"]), &q))
+	return q, lease.ResourceVersion
 }
 
 // CallsAreBookedFor has other drains take so much of the allowance of load balancer calls.

@@ -97,6 +97,12 @@ func (w *World) Marks() (record marks.Record) {
 // SetMarks writes our record on the Node, with the cordon and the label that it lists.
 func (w *World) SetMarks(record marks.Record) {
 	w.t.Helper()
+	w.SetMarksOn(NodeName, record)
+}
+
+// SetMarksOn is SetMarks for the named Node.
+func (w *World) SetMarksOn(node string, record marks.Record) {
+	w.t.Helper()
 	record.Version = marks.Version
 	labels, spec := object{marks.LabelDraining: "true"}, object{}
 	if record.Excluded {
@@ -106,7 +112,7 @@ func (w *World) SetMarks(record marks.Record) {
 		spec["unschedulable"] = true
 	}
 	metadata := object{"labels": labels, "annotations": object{marks.AnnotationMarks: string(w.JSON(record))}}
-	w.admin(http.MethodPatch, nodePath, object{"metadata": metadata, "spec": spec}, nil)
+	w.admin(http.MethodPatch, nodesPath+"/"+node, object{"metadata": metadata, "spec": spec}, nil)
 }
 
 // Cordoned moves the drain, and its Node, past the cordon.
