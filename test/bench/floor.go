@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 
@@ -85,26 +84,18 @@ func (f floor) evict(ctx context.Context, pod corev1.Pod) error {
 // API server then sleeps half a second.
 func (f floor) evictAsAllowed(ctx context.Context, pods []corev1.Pod, name string) error {
 	defer f.takeTurn(name)()
-	changes, err := f.PolicyV1().PodDisruptionBudgets(namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"})
-	if err != nil {
-		return err
-	}
-	defer changes.Stop()
-	for len(pods) > 0 {
-		budget, ok := (<-changes.ResultChan()).Object.(*policyv1.PodDisruptionBudget)
-		if !ok {
-			return errors.New("the floor's watch of the budget ended")
-		}
+	budget := metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"}
+	return watchUntil(ctx, f.PolicyV1().PodDisruptionBudgets(namespace).Watch, budget, func(budget *policyv1.PodDisruptionBudget) (bool, error) {
 		for range min(int(budget.Status.DisruptionsAllowed), len(pods)) {
 			if err := f.evict(ctx, pods[0]); apierrors.IsTooManyRequests(err) {
 				break // That status was out of date, so another is on its way.
 			} else if err != nil {
-				return err
+				return false, err
 			}
 			pods = pods[1:]
 		}
-	}
-	return nil
+		return len(pods) == 0, nil
+	})
 }
 
 // evictOnceRelieved has an only replica's ReplicaSet start another first.
@@ -122,18 +113,32 @@ func (f floor) evictOnceRelieved(ctx context.Context, pod corev1.Pod) error {
 	if slices.ContainsFunc(list.Items, relieves) {
 		return f.evict(ctx, pod)
 	}
-	replicas.ResourceVersion = list.ResourceVersion
-	changes, err := pods.Watch(ctx, replicas)
-	if err != nil {
-		return err
-	}
-	defer changes.Stop()
-	for change := range changes.ResultChan() {
-		if other, ok := change.Object.(*corev1.Pod); ok && relieves(*other) {
-			return f.evict(ctx, pod)
+	return watchUntil(ctx, pods.Watch, replicas, func(other *corev1.Pod) (bool, error) {
+		if !relieves(*other) {
+			return false, nil
+		}
+		return true, f.evict(ctx, pod)
+	})
+}
+
+// watchUntil begins again, with the objects as they then are, when the API server hangs up on a watch that is behind.
+func watchUntil[T runtime.Object](
+	ctx context.Context, start func(context.Context, metav1.ListOptions) (watch.Interface, error), options metav1.ListOptions, see func(T) (done bool, err error),
+) error {
+	for {
+		changes, err := start(ctx, options)
+		if err != nil {
+			return err
+		}
+		for change := range changes.ResultChan() {
+			if object, ok := change.Object.(T); ok {
+				if done, err := see(object); done || err != nil {
+					changes.Stop()
+					return err
+				}
+			}
 		}
 	}
-	return errors.New("the floor's watch of the replicas ended")
 }
 
 func (f floor) takeTurn(name string) (end func()) {
