@@ -61,6 +61,9 @@ func TestHowSoonAReplacementIsFoundUnderEachKindOfHostName(t *testing.T) {
 		"its DNS name":                     {own: usual, other: newDNS, atOnce: true},
 		"its short name":                   {own: usual, other: "ip-10-0-2-7", atOnce: true},
 		"its ID":                           {own: usual, other: newID, atOnce: true},
+		"both have their IDs":              {own: steptest.InstanceID, other: newID, atOnce: true},
+		"their IDs in a domain":            {own: steptest.InstanceID + ".ec2.internal", other: newID + ".ec2.internal", atOnce: true},
+		"no longer its ID":                 {own: steptest.InstanceID, other: newDNS},
 		"all names are odd":                {own: odd, other: odd, atOnce: true},
 		"EC2 does not answer":              {own: usual, other: newDNS, ec2Off: true, atOnce: true},
 		"a new kind, there from the start": {own: usual, other: odd, joinedBefore: true, atOnce: true},
@@ -100,6 +103,9 @@ func TestHowSoonAReplacementIsFoundUnderEachKindOfHostName(t *testing.T) {
 			w.Step(steps, stage.TakeTurn)
 
 			w.Expect(stage.Deregister, "took one")
+			if asked := len(w.AWS.Order("DescribeInstances")) > 0; asked != (c.own == usual) {
+				t.Errorf("EC2 was asked: %t, although only a DNS name needs that", asked)
+			}
 		})
 	}
 }

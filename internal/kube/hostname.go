@@ -22,6 +22,19 @@ func HostnamesOf(instanceID string, addresses []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return len(validation.IsValidLabelValue(name)) > 0 })
 }
 
+// HostnamesAlike returns the host names that the instances' Nodes have if they are named after their IDs as
+// this one is, or nil if it is not.
+func (n *Node) HostnamesAlike(instanceIDs []string) (names []string) {
+	domain, named := strings.CutPrefix(n.Labels[corev1.LabelHostname], n.InstanceID)
+	if !named || !n.HasUsualHostname() {
+		return nil
+	}
+	for _, id := range instanceIDs {
+		names = append(names, id+domain)
+	}
+	return names
+}
+
 // hostnamesPerList keeps a request's address to a few kilobytes, which any proxy takes.
 const hostnamesPerList = 100
 
