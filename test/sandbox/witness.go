@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -30,10 +31,13 @@ type Witness struct {
 
 	mu     sync.Mutex
 	routes map[string]*route // by Service
+	// running is as it was at the last change.
+	running machinesUp
 }
 
 type route struct {
-	service *corev1.Service
+	service  *corev1.Service
+	balancer string
 	// endpoints holds, by EndpointSlice, the nodes of the ready ones.
 	endpoints  map[string][]string
 	everServed bool
@@ -48,7 +52,7 @@ func (s *Sandbox) Witness(ctx context.Context, namespace string) (*Witness, erro
 	w, kube := &Witness{sandbox: s, routes: map[string]*route{}}, s.Cluster.Client
 	err := cluster.Watch(ctx, kube.CoreV1().RESTClient(), "services", namespace, func(service *corev1.Service, gone bool) {
 		w.change(service.Name, func(r *route) {
-			if r.service = service; gone {
+			if r.service, r.balancer = service, service.Annotations[BalancerAnnotation]; gone {
 				r.service = nil
 			}
 		})
@@ -72,16 +76,22 @@ func (s *Sandbox) Witness(ctx context.Context, namespace string) (*Witness, erro
 	})
 }
 
-// change edits one route, and then judges all.
+// change edits one route, and then judges all that may have changed.
 func (w *Witness) change(service string, edit func(*route)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.routes[service] == nil {
 		w.routes[service] = &route{endpoints: map[string][]string{}}
 	}
-	edit(w.routes[service])
+	edited := w.routes[service]
+	edit(edited)
 	running, now := w.sandbox.runningInstances(), time.Now()
+	sameMachines := maps.Equal(running.instanceOf, w.running.instanceOf)
+	w.running = running
 	for _, r := range w.routes {
+		if r != edited && r.balancer == "" && sameMachines {
+			continue
+		}
 		served := r.service != nil && w.serves(r, running)
 		// A Service that has been deleted is missed by nobody.
 		switch missed := r.everServed && r.service != nil && !served; {
@@ -105,12 +115,11 @@ func (w *Witness) serves(r *route, running machinesUp) bool {
 			}
 		}
 	}
-	balancer := r.service.Annotations[BalancerAnnotation]
-	if balancer == "" || len(withPod) == 0 {
+	if r.balancer == "" || len(withPod) == 0 {
 		return len(withPod) > 0
 	}
 	local := r.service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
-	return slices.ContainsFunc(w.sandbox.Account.HealthyTargets(balancer), func(id string) bool {
+	return slices.ContainsFunc(w.sandbox.Account.HealthyTargets(r.balancer), func(id string) bool {
 		return running.has[id] && (!local || slices.Contains(withPod, id))
 	})
 }

@@ -114,7 +114,7 @@ func writeXML(out *bytes.Buffer, name, listMember string, value any) {
 	if value == nil {
 		return
 	}
-	out.WriteString("<" + name + ">")
+	writeTag(out, "<", name)
 	switch value := value.(type) {
 	case Object:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
@@ -130,10 +130,19 @@ func writeXML(out *bytes.Buffer, name, listMember string, value any) {
 		}
 	case time.Time:
 		out.WriteString(value.UTC().Format("2006-01-02T15:04:05.000Z"))
+	case string:
+		xml.Escape(out, []byte(value))
 	default:
 		xml.Escape(out, fmt.Append(nil, value))
 	}
-	out.WriteString("</" + name + ">")
+	writeTag(out, "</", name)
+}
+
+// writeTag allocates nothing, since a large group has thousands of tags in each answer.
+func writeTag(out *bytes.Buffer, opening, name string) {
+	out.WriteString(opening)
+	out.WriteString(name)
+	out.WriteByte('>')
 }
 
 // forJSON drops nil members, writes times as seconds since the epoch, and empty lists as [].
