@@ -152,6 +152,30 @@ func TestARollEndsWellThoughItsGroupIsResized(t *testing.T) {
 	})
 }
 
+// Neither is a fault of the new image, so neither may stop the roll.
+func TestARollEndsWellThoughSpotTakesAnOldNodeAndANewOne(t *testing.T) {
+	s := scene.New(t, rolling, booting)
+	old := addNodes(s, 4)
+	s.Deployment("web", 8)
+	s.Budget("web", 1)
+	s.Expose("web")
+	term := onTerminal(t, s, "roll", workers, "--yes")
+	_, rest := onHook(s, old...)
+
+	for _, node := range []scene.Node{rest[len(rest)-1], newNodes(s)[0]} {
+		_, err := s.Account.InterruptSpot(node.InstanceID, account.Interruption{Time: time.Now().Add(20*time.Second - account.Notice)})
+		s.Check(err)
+	}
+
+	expect(t, term.exitCode() == 0, "drainctl failed")
+	expectText(t, term.text(), "replaced 4 of 4 nodes")
+	expect(t, s.Unserved("web") == 0 && len(rollNotices(s)) == 0, "the Service went unserved, or the roll was stopped")
+	s.Eventually("four new Nodes are left, with no mark", func() bool {
+		left := slices.DeleteFunc(newNodes(s), func(n scene.Node) bool { return s.Account.Instance(n.InstanceID).LifecycleState != "InService" })
+		return len(left) == 4 && !hasRefreshMarks(s, left...)
+	})
+}
+
 func TestAFailedCanaryStopsTheRollBeforeAnotherNodeGoes(t *testing.T) {
 	underBothRefreshes(t, rolling, func(t *testing.T, s *scene.Scene) {
 		s.GrantReplaceFirst()
