@@ -100,6 +100,13 @@ func rollNotices(s *scene.Scene) []account.Notification {
 	return slices.DeleteFunc(notifications(s), func(n account.Notification) bool { return !strings.HasPrefix(n.Subject, "roll stopped") })
 }
 
+func awaitUnmarkedNewNodes(s *scene.Scene, count int) {
+	s.Eventually(fmt.Sprint(count, " new Nodes are left, with no mark"), func() bool {
+		left := slices.DeleteFunc(newNodes(s), func(n scene.Node) bool { return s.Account.Instance(n.InstanceID).LifecycleState != "InService" })
+		return len(left) == count && !hasRefreshMarks(s, left...)
+	})
+}
+
 func TestARollMovesEachPodOnceAndNobodyNotices(t *testing.T) {
 	underBothRefreshes(t, rolling, func(t *testing.T, s *scene.Scene) {
 		s.GrantReplaceFirst()
@@ -145,10 +152,7 @@ func TestARollEndsWellThoughItsGroupIsResized(t *testing.T) {
 		expect(t, term.exitCode() == 0, "drainctl failed")
 		expectText(t, term.text(), "replaced 4 of 4 nodes", "0 forced; 0 outages")
 		expect(t, s.Unserved("single")+s.Unserved("web") == 0, "a Service went unserved")
-		s.Eventually("three new Nodes are left, with no mark", func() bool {
-			left := slices.DeleteFunc(newNodes(s), func(n scene.Node) bool { return s.Account.Instance(n.InstanceID).LifecycleState != "InService" })
-			return len(left) == 3 && !hasRefreshMarks(s, left...)
-		})
+		awaitUnmarkedNewNodes(s, 3)
 	})
 }
 
@@ -163,17 +167,13 @@ func TestARollEndsWellThoughSpotTakesAnOldNodeAndANewOne(t *testing.T) {
 	_, rest := onHook(s, old...)
 
 	for _, node := range []scene.Node{rest[len(rest)-1], newNodes(s)[0]} {
-		_, err := s.Account.InterruptSpot(node.InstanceID, account.Interruption{Time: time.Now().Add(20*time.Second - account.Notice)})
-		s.Check(err)
+		interrupt(s, node, "terminate", 20*time.Second)
 	}
 
 	expect(t, term.exitCode() == 0, "drainctl failed")
 	expectText(t, term.text(), "replaced 4 of 4 nodes")
 	expect(t, s.Unserved("web") == 0 && len(rollNotices(s)) == 0, "the Service went unserved, or the roll was stopped")
-	s.Eventually("four new Nodes are left, with no mark", func() bool {
-		left := slices.DeleteFunc(newNodes(s), func(n scene.Node) bool { return s.Account.Instance(n.InstanceID).LifecycleState != "InService" })
-		return len(left) == 4 && !hasRefreshMarks(s, left...)
-	})
+	awaitUnmarkedNewNodes(s, 4)
 }
 
 func TestAFailedCanaryStopsTheRollBeforeAnotherNodeGoes(t *testing.T) {
