@@ -26,7 +26,7 @@ func HostnamesOf(instanceID string, addresses []string) []string {
 // this one is, or nil if it is not.
 func (n *Node) HostnamesAlike(instanceIDs []string) (names []string) {
 	domain, named := strings.CutPrefix(n.Labels[corev1.LabelHostname], n.InstanceID)
-	if !named || !n.HasUsualHostname() {
+	if !named || n.InstanceID == "" {
 		return nil
 	}
 	for _, id := range instanceIDs {

@@ -104,7 +104,10 @@ func withoutNode(ctx context.Context, run *nodestep.Run, group serving.Group, id
 
 // likelyHostnames returns none if the drain's own Node shows that they cannot be guessed, or if EC2 does not answer.
 func likelyHostnames(ctx context.Context, run *nodestep.Run, ids []string) (hostnames []string) {
-	if alike := run.Node.HostnamesAlike(ids); alike != nil || !run.Node.HasUsualHostname() {
+	if !run.Node.HasUsualHostname() {
+		return nil
+	}
+	if alike := run.Node.HostnamesAlike(ids); alike != nil {
 		return alike
 	}
 	ctx, cancel := context.WithTimeout(ctx, guessTimeout)
