@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
 )
@@ -31,7 +33,7 @@ func TestCluster(t *testing.T) {
 			check(t, err)
 			t.Cleanup(func() { check(t, c.Close()) })
 			for name, test := range map[string]func(*testing.T, bed){
-				"pods": testPods, "kubelet": testKubelet, "volumes": testVolumes, "access": testAccess,
+				"pods": testPods, "kubelet": testKubelet, "volumes": testVolumes, "access": testAccess, "refusal": testEarlyRefusal,
 			} {
 				t.Run(name, func(t *testing.T) {
 					check(t, c.AddNode(t.Context(), cluster.Node{Name: name, InstanceID: "i-0123456789abcdef0"}))
@@ -176,6 +178,30 @@ type bed struct {
 	t *testing.T
 	*cluster.Cluster
 	node string
+}
+
+// The API server refuses a request before it reads the body, and a refused client sends no more of it.
+func testEarlyRefusal(t *testing.T, b bed) {
+	proxy, err := b.NewProxy()
+	check(t, err)
+	defer proxy.Close()
+	config := b.Config(b.Token(cluster.User{Name: "stranger"}))
+	client, err := rest.HTTPClientFor(config)
+	check(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	body, late := io.Pipe()
+	time.AfterFunc(500*time.Millisecond, func() { _, _ = io.WriteString(late, "{}"); _ = late.Close() })
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, proxy.URL+"/api/v1/namespaces/default/pods/web/eviction", body)
+	check(t, err)
+
+	answer, err := client.Do(request)
+	check(t, err)
+	defer func() { _ = answer.Body.Close() }()
+
+	if text, err := io.ReadAll(answer.Body); err != nil || answer.StatusCode != http.StatusForbidden {
+		t.Errorf("got %s, %s, %v; want a whole 403", answer.Status, text, err)
+	}
 }
 
 func (b bed) spec() corev1.PodSpec {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -89,6 +90,12 @@ func (p *Proxy) Close() {
 }
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
+	// A client that is refused stops sending its body, and ReverseProxy would wait for the rest before it ends the answer.
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	var fault Fault
 	if hook := p.hook.Load(); hook != nil && *hook != nil {
 		fault = (*hook)(r)
