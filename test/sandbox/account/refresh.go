@@ -75,9 +75,9 @@ func (g *group) wanted() int {
 	return g.desired
 }
 
-func (g *group) staying() []*instance {
-	return keep(sortedValues(g.members), func(i *instance) bool { return !i.warm() && !i.retained() && !i.leavingForGood() })
-}
+func (g *group) staying() []*instance { return keep(sortedValues(g.members), (*instance).stays) }
+
+func (i *instance) stays() bool { return !i.warm() && !i.retained() && !i.leavingForGood() }
 
 func (a *Account) startRefresh(g *group, p preferences) *refresh {
 	r := &refresh{preferences: p, id: newUUID(), status: "Pending", started: time.Now()}
@@ -119,9 +119,12 @@ func (r *refresh) replaceable() []*instance {
 }
 
 func (a *Account) advanceRefresh(g *group, r *refresh, now time.Time) {
-	healthy := len(keep(g.staying(), func(i *instance) bool {
-		return i.LifecycleState == inService && (i.inServiceAt.Before(r.started) || now.Sub(i.inServiceAt) >= r.warmup)
-	}))
+	healthy := 0
+	for _, i := range g.members {
+		if i.stays() && i.LifecycleState == inService && (i.inServiceAt.Before(r.started) || now.Sub(i.inServiceAt) >= r.warmup) {
+			healthy++
+		}
+	}
 	for _, i := range r.replaceable() {
 		if r.surge == 0 || healthy <= g.desired {
 			break
