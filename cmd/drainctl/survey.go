@@ -37,7 +37,7 @@ func (k *cluster) survey(ctx context.Context, node string) (s *survey, err error
 	for _, other := range s.Nodes {
 		s.addNode(other)
 	}
-	services, err := k.Services(ctx)
+	services, err := k.Services(ctx, "")
 	if err = s.excuse(err, "services"); err != nil {
 		return nil, k.explain(err)
 	}

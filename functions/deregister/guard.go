@@ -32,7 +32,7 @@ func newGuard(ctx context.Context, run *nodestep.Run) *guard {
 	return &guard{
 		run:      run,
 		plan:     sync.OnceValues(func() (eviction.Plan, error) { return run.Plan(ctx) }),
-		services: sync.OnceValues(func() ([]serving.Service, error) { return run.Kube.Services(ctx) }),
+		services: sync.OnceValues(func() ([]serving.Service, error) { return run.Kube.Services(ctx, "") }),
 		cordoned: sync.OnceValues(func() ([]*kube.Node, error) { return run.Kube.CordonedNodes(ctx, run.Node) }),
 	}
 }
@@ -69,7 +69,7 @@ func (g *guard) keepForLocalService(ctx context.Context) (stage.Result, error) {
 	if err != nil || len(plan) == 0 {
 		return stage.Result{}, err
 	}
-	services, err := g.services()
+	services, err := g.run.Kube.NodePortServices(ctx)
 	if err != nil {
 		return stage.Result{}, err
 	}

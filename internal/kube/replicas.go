@@ -58,9 +58,12 @@ func (v *View) AddWorkloads(ctx context.Context, matters func(eviction.Pod) bool
 }
 
 // serves is called under the lock.
-func (v *View) serves(pod eviction.Pod) bool {
+func (v *View) serves(pod eviction.Pod) bool { return pod.Ready && !v.leaves(pod) }
+
+// leaves is called under the lock.
+func (v *View) leaves(pod eviction.Pod) bool {
 	_, asked := v.asked[pod.UID]
-	return pod.Ready && !pod.Terminating() && !asked
+	return asked || pod.Terminating()
 }
 
 // DropWorkloads has the plans go without them.
@@ -123,7 +126,10 @@ func (v *View) watchWorkloads(ctx context.Context) {
 // is too old. own is the Node of the view.
 func (v *View) AddCordoned(ctx context.Context, own *Node, now time.Time) error {
 	v.mu.Lock()
-	matters := slices.ContainsFunc(slices.Collect(maps.Values(v.workloads)), func(w *followed) bool { return w.Replicas > 1 || len(w.elsewhere) > 0 })
+	matters := slices.ContainsFunc(slices.Collect(maps.Values(v.pods)), func(pod eviction.Pod) bool {
+		w := v.workloads[pod.Workload]
+		return w != nil && !v.leaves(pod) && (w.Replicas > 1 || len(w.elsewhere) > 0)
+	})
 	v.mu.Unlock()
 	if !matters || now.Sub(v.cordonedAt) < cordonedTrustedFor {
 		return nil

@@ -119,15 +119,20 @@ func (v *View) CheckSurge(ctx context.Context, plan eviction.Plan, wanted func(e
 	if len(pods) == 0 {
 		return false, nil
 	}
-	services, err := v.client.Services(ctx)
-	if err != nil {
-		return false, err
+	services := map[string][]serving.Service{} // by namespace
+	for _, pod := range pods {
+		if _, read := services[pod.Namespace]; !read {
+			var err error
+			if services[pod.Namespace], err = v.client.Services(ctx, pod.Namespace); err != nil {
+				return false, err
+			}
+		}
 	}
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(MostReads)
 	for w, pod := range pods {
 		reads.Go(func() error {
-			surge, err := v.client.Surge(ctx, pod, w.Owner, services, budgets)
+			surge, err := v.client.Surge(ctx, pod, w.Owner, services[pod.Namespace], budgets)
 			if err == nil && surge.Refusal == "" && wanted(pod) {
 				var allowed bool
 				if allowed, err = v.client.Allowed(ctx, deploy.Detach(pod.Namespace)); !allowed {

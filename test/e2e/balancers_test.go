@@ -184,7 +184,15 @@ func TestATargetThatTheControllerDeregistersIsNotPolled(t *testing.T) {
 }
 
 func TestTheLastLocalEndpointsMoveBeforeTheNodeLeavesItsBalancers(t *testing.T) {
-	s := scene.New(t)
+	lastLocalEndpointsStory(t, scene.New(t))
+}
+
+// Kubernetes 1.29 cannot select Services by their type.
+func TestTheLastLocalEndpointsMoveFirstOnTheOldestKubernetes(t *testing.T) {
+	lastLocalEndpointsStory(t, scene.New(t, scene.OwnCluster(scene.Checkout().OldestKubernetes())))
+}
+
+func lastLocalEndpointsStory(t *testing.T, s *scene.Scene) {
 	node, alsoLeaving := s.Node("a", scene.InTargetGroups("ingress")), s.Node("b")
 	s.Pod("twin", alsoLeaving)
 	patchPod(t, s, "twin", `{"metadata":{"labels":{"app":"ingress"}}}`)
