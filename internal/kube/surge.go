@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
@@ -119,20 +120,20 @@ func (v *View) CheckSurge(ctx context.Context, plan eviction.Plan, wanted func(e
 	if len(pods) == 0 {
 		return false, nil
 	}
-	services := map[string][]serving.Service{} // by namespace
-	for _, pod := range pods {
-		if _, read := services[pod.Namespace]; !read {
-			var err error
-			if services[pod.Namespace], err = v.client.Services(ctx, pod.Namespace); err != nil {
-				return false, err
-			}
-		}
-	}
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(MostReads)
+	servicesIn := map[string]func() ([]serving.Service, error){} // by namespace
 	for w, pod := range pods {
+		if servicesIn[pod.Namespace] == nil {
+			servicesIn[pod.Namespace] = sync.OnceValues(func() ([]serving.Service, error) { return v.client.Services(ctx, pod.Namespace) })
+		}
+		readServices := servicesIn[pod.Namespace]
 		reads.Go(func() error {
-			surge, err := v.client.Surge(ctx, pod, w.Owner, services[pod.Namespace], budgets)
+			services, err := readServices()
+			if err != nil {
+				return err
+			}
+			surge, err := v.client.Surge(ctx, pod, w.Owner, services, budgets)
 			if err == nil && surge.Refusal == "" && wanted(pod) {
 				var allowed bool
 				if allowed, err = v.client.Allowed(ctx, deploy.Detach(pod.Namespace)); !allowed {
