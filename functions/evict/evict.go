@@ -33,6 +33,8 @@ type round struct {
 	// patched holds the version that was last written of each pod, by UID, and of each budget. The watch has yet to show the next.
 	patched map[string]string
 	refused refusedReplacements
+	// noticedAt holds, by UID, when the other drains were told that a pod is about to go.
+	noticedAt map[string]time.Time
 	// cannotWithdraw and cannotDeregister are those of the rules, and withdrewAny says that the step has changed a pod's rotation.
 	cannotWithdraw   map[string]string
 	cannotDeregister map[balancing.ID]string
@@ -66,6 +68,7 @@ func evict(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
 	r := &round{
 		Run: run, view: view, deadline: confirmedDeadline(ctx, run), requests: newBatch(ctx, run, view), patched: map[string]string{}, input: *d,
 		routes: newRoutes(run), cannotWithdraw: map[string]string{}, cannotDeregister: map[balancing.ID]string{},
+		noticedAt: map[string]time.Time{},
 	}
 	defer r.recordLosses(ctx)
 	defer r.requests.finish()
@@ -157,7 +160,10 @@ func (r *round) act(ctx context.Context, plan eviction.Plan) (outdated bool, err
 	if r.sendsNoMore {
 		return false, nil
 	}
-	outdated, err = r.requests.send(plan, r.rules.Now)
+	outdated, err = r.giveNotice(ctx, plan)
+	if err == nil && !outdated {
+		outdated, err = r.requests.send(plan, r.rules.Now)
+	}
 	if err == nil && !outdated {
 		outdated, err = r.replaceFirst(ctx, plan)
 	}

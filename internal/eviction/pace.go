@@ -19,7 +19,8 @@ const (
 
 // checkPace keeps a workload that no budget protects from being disrupted faster than by its own rollout.
 //
-// Drains share that pace without a lock. Each sees the same pods, and leaves room for those on the nodes before its own.
+// Each drain sees the same pods, and leaves room for those on the nodes before its own. Where two would take the same
+// room after all, queue.Notices says which was first.
 func (c *candidate) checkPace() objection {
 	if !c.isPaced() {
 		return objection{}
@@ -50,6 +51,12 @@ func (c *candidate) checkPace() objection {
 func (c *candidate) isPaced() bool {
 	budgeted := c.budget != nil || c.noRoom.Reason != ""
 	return c.keeps() && c.serves() && c.pod.Ready && !c.pod.Withdrawn && (!budgeted || c.Force)
+}
+
+// sharesPace reports whether another draining node has a pod that needs the same room.
+func (c *candidate) sharesPace() bool {
+	return c.isPaced() && !c.pod.Detached &&
+		c.replicas.Has(func(r serving.Replica) bool { return r.Ready() && c.Cordoned[r.Node] != serving.Schedulable })
 }
 
 // paceIsStuck reports whether the workload has no room, and will get none unless a pod is replaced first.

@@ -99,6 +99,8 @@ type Decision struct {
 	Probe bool
 	// Detach says to have the pod's ReplicaSet start a replacement now.
 	Detach bool
+	// TakesSharedRoom says that the pod now takes room in its workload's pace, which another drain could take too.
+	TakesSharedRoom bool
 	// Keeping says that the wait counts against drain.keepServing, and not against drain.timeout.
 	Keeping bool
 	// Look says what to read again, and Withdrawal what to do to take the pod out of rotation.
@@ -122,6 +124,9 @@ type Decision struct {
 
 // Goes reports whether the pod is to be told to stop now.
 func (d Decision) Goes() bool { return d.Verdict == Evict || d.Verdict == Delete }
+
+// AwaitsReadOutOfRotation reports whether the pod gets no requests, and only a read keeps it from going on.
+func (d Decision) AwaitsReadOutOfRotation() bool { return d.unsure && d.Pod.Withdrawn }
 
 // AwaitsTakeover reports whether the pod only waits for another to take over from it.
 func (d Decision) AwaitsTakeover() bool {
@@ -216,6 +221,7 @@ func (r *Rules) next(c candidate, budgets []*Budget) Decision {
 	}
 	withdrawn := decision.IsWithdrawn()
 	if !pod.Withdrawn && (decision.Goes() || withdrawn) {
+		decision.TakesSharedRoom = c.sharesPace()
 		pod.Withdrawn = withdrawn
 		c.add(pod)
 		c.going[pod.UID] = true

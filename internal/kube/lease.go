@@ -23,6 +23,7 @@ import (
 const (
 	stackLabel        = "node-drainer/stack"
 	queueAnnotation   = "node-drainer/queue"
+	noticesAnnotation = "node-drainer/notices"
 	listingAnnotation = "node-drainer/balancers"
 	reachAnnotation   = "node-drainer/reach"
 	reachLease        = "parameter-store"
@@ -31,8 +32,8 @@ const (
 // ErrContended says that other drains kept writing a Lease first.
 var ErrContended = errors.New("too many drains are writing the same Lease")
 
-// Leases is what the drains of one stack share in one cluster: the queue for slots, the pace of balancer calls,
-// and whether the pause switch can be reached.
+// Leases is what the drains of one stack share in one cluster: the queue for slots, notices of evictions, the pace of
+// balancer calls, and whether the pause switch can be reached.
 type Leases struct {
 	client *Client
 	stack  string
@@ -56,6 +57,20 @@ func (l Leases) EditQueue(ctx context.Context, edit func(queue.Queue) (queue.Que
 		}
 		edited, changed := edit(stored.Live(l.now()))
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, queueAnnotation, encode(edited))
+		return changed
+	})
+}
+
+// EditNotices is EditQueue for the notices of evictions.
+func (l Leases) EditNotices(ctx context.Context, edit func(queue.Notices) bool) error {
+	return l.edit(ctx, "notices", func(lease *coordinationv1.Lease) bool {
+		var notices queue.Notices
+		if json.Unmarshal([]byte(lease.Annotations[noticesAnnotation]), &notices) != nil || notices == nil {
+			notices = queue.Notices{}
+		}
+		notices.Expire(l.now())
+		changed := edit(notices)
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, noticesAnnotation, encode(notices))
 		return changed
 	})
 }

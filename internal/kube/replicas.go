@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/failure"
+	"github.com/nodedrainer/node-drainer/internal/queue"
 	"github.com/nodedrainer/node-drainer/internal/serving"
 )
 
@@ -31,6 +32,8 @@ type followed struct {
 	// sample is one of its pods on the node.
 	sample    eviction.Pod
 	elsewhere map[string]serving.Replica // by UID
+	// noticed holds, by UID, those of them that another drain has said it is about to take.
+	noticed map[string]bool
 	// list is nil for a pod with no controller.
 	list *replicaList
 }
@@ -49,7 +52,7 @@ func (v *View) AddWorkloads(ctx context.Context) error {
 	v.mu.Lock()
 	for _, pod := range v.pods {
 		if id := pod.Workload; id != (serving.ID{}) && v.workloads[id] == nil && v.serves(pod) {
-			added[id] = &followed{sample: pod, elsewhere: map[string]serving.Replica{}}
+			added[id] = &followed{sample: pod, elsewhere: map[string]serving.Replica{}, noticed: map[string]bool{}}
 		}
 	}
 	budgets := slices.Collect(maps.Values(v.budgets))
@@ -251,6 +254,20 @@ func (v *View) AddCordoned(ctx context.Context, own *Node, now time.Time) error 
 	return nil
 }
 
+// TakeNotice has the replicas that other drains are about to take count as stopping, and reports whether that is news.
+func (v *View) TakeNotice(notices queue.Notices) (news bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, w := range v.workloads {
+		for uid, replica := range w.elsewhere {
+			if replica.Ready() && !w.noticed[uid] && notices.Has(replica.Node, uid) {
+				w.noticed[uid], news = true, true
+			}
+		}
+	}
+	return news
+}
+
 // cluster is called under the lock.
 func (v *View) cluster() serving.Cluster {
 	cluster := serving.Cluster{
@@ -262,7 +279,7 @@ func (v *View) cluster() serving.Cluster {
 		workload.Services = v.services[id.Namespace]
 		for uid, replica := range w.elsewhere {
 			// A pod that another drain is taking out of rotation is as good as stopping, although it may be Ready for minutes.
-			if v.withdrawnElsewhere[uid] {
+			if v.withdrawnElsewhere[uid] || w.noticed[uid] {
 				replica.Stopping, replica.ReadySince = true, time.Time{}
 			}
 			workload.Elsewhere = append(workload.Elsewhere, replica)

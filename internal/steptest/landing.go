@@ -2,6 +2,7 @@ package steptest
 
 import (
 	"net/http"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,7 @@ func (w *World) Moved(kind, name string) {
 }
 
 func controllersPath(kind string) string {
-	return "/apis/apps/v1/namespaces/default/" + map[string]string{"ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}[kind]
+	return "/apis/apps/v1/namespaces/default/" + strings.ToLower(kind) + "s"
 }
 
 // Replacing makes a pod that of a controller which Moved has added, on another node.

@@ -38,6 +38,7 @@ func (w *World) Queue() (q queue.Queue, version string) {
 // CallsAreBookedFor has other drains take so much of the allowance of load balancer calls.
 func (w *World) CallsAreBookedFor(span time.Duration) {
 	w.t.Helper()
+	w.admin(http.MethodDelete, leasesPath, nil, nil)
 	w.admin(http.MethodPost, leasesPath, object{
 		"metadata": object{"name": leaseName("balancer-calls")}, "spec": object{"renewTime": metav1.NewMicroTime(w.Clock.Now().Add(span))},
 	}, nil)
@@ -50,4 +51,26 @@ func (w *World) Listed(ago, booked time.Duration) {
 	w.admin(http.MethodPost, leasesPath, object{"metadata": object{
 		"name": leaseName("balancer-calls"), "annotations": object{"node-drainer/balancers": string(w.JSON(listing))},
 	}, "spec": object{"renewTime": metav1.NewMicroTime(w.Clock.Now().Add(booked))}}, nil)
+}
+
+// NoticeGiven has the drain of another node say that it is about to take a pod.
+func (w *World) NoticeGiven(node, name string) {
+	w.t.Helper()
+	pod, _ := w.Pod(name)
+	notices := queue.Notices{}
+	notices.Give(node, string(pod.UID), w.Clock.Now())
+	w.admin(http.MethodPost, leasesPath, object{"metadata": object{
+		"name": leaseName("notices"), "annotations": object{"node-drainer/notices": string(w.JSON(notices))},
+	}}, nil)
+}
+
+// HasNotice reports whether the drain of a pod's node has said that it is about to take it.
+func (w *World) HasNotice(name string) bool {
+	w.t.Helper()
+	var lease metav1.PartialObjectMetadata
+	var notices queue.Notices
+	w.admin(http.MethodGet, leasesPath+"/"+leaseName("notices"), nil, &lease)
+	w.must(json.Unmarshal([]byte(lease.Annotations["node-drainer/notices"]), &notices))
+	pod, _ := w.Pod(name)
+	return notices.Has(pod.Spec.NodeName, string(pod.UID))
 }

@@ -1,0 +1,39 @@
+package evict
+
+import (
+	"context"
+	"time"
+
+	"github.com/nodedrainer/node-drainer/internal/eviction"
+	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/queue"
+)
+
+// noticeTrustedFor is how long after its notice a pod may go without another.
+const noticeTrustedFor = 2 * time.Second
+
+// giveNotice tells the other drains of the pods that are about to take room which those could take too. It reports whether
+// one of them was quicker, so that the plan no longer holds. A deadline asks nobody.
+func (r *round) giveNotice(ctx context.Context, plan eviction.Plan) (outdated bool, err error) {
+	now := r.Now()
+	taking := plan.Where(func(p eviction.Decision) bool {
+		return p.TakesSharedRoom && now.Sub(r.noticedAt[p.Pod.UID]) > noticeTrustedFor
+	})
+	if len(taking) == 0 || r.DeadlineNear() {
+		return false, nil
+	}
+	err = r.Leases().EditNotices(ctx, func(notices queue.Notices) bool {
+		outdated = r.view.TakeNotice(notices)
+		for _, decision := range taking {
+			notices.Give(r.Doc.Node.Name, decision.Pod.UID, r.Now())
+		}
+		return !outdated
+	})
+	if outdated || err != nil && !kube.NotGranted(err) {
+		return outdated, err
+	}
+	for _, decision := range taking {
+		r.noticedAt[decision.Pod.UID] = now
+	}
+	return false, nil
+}
