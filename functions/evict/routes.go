@@ -15,6 +15,9 @@ import (
 // lookEvery is how often a step reads again what pods are waiting for. All drains share ELB's allowance.
 var lookEvery = map[eviction.Look]time.Duration{eviction.AtEndpoints: 200 * time.Millisecond, eviction.AtBalancers: time.Second}
 
+// turnPatience is how long a pod that is out of rotation waits for its turn at ELB's allowance.
+const turnPatience = 5 * time.Second
+
 // routes is what a step knows of the ways on which requests reach the pods.
 type routes struct {
 	*targets.Routes
@@ -74,7 +77,7 @@ func (r *round) readRoutes(ctx context.Context, plan eviction.Plan) (bool, error
 	}
 	err := r.routes.ReadEndpoints(ctx, all)
 	if err == nil {
-		err = r.routes.ReadGroups(ctx, wholly)
+		err = r.readGroups(ctx, plan, wholly)
 	}
 	for look, services := range map[eviction.Look][]serving.Service{eviction.AtBalancers: wholly, eviction.AtEndpoints: all} {
 		for _, service := range services {
@@ -92,4 +95,18 @@ func (r *round) readRoutes(ctx context.Context, plan eviction.Plan) (bool, error
 		return false, err
 	}
 	return true, nil
+}
+
+// readGroups does not keep a pod out of rotation for the sake of other drains' calls. Each such pod has had its turn once,
+// to be taken out, so these calls cannot come in a flood.
+func (r *round) readGroups(ctx context.Context, plan eviction.Plan, services []serving.Service) error {
+	err := r.routes.ReadGroups(ctx, services)
+	if !targets.NoTurn(err) || r.Doc.Rotation.UnreadFor(r.Now()) < turnPatience {
+		return err
+	}
+	pressing, _ := r.routes.due(plan.Where(eviction.Decision.AwaitsReadOutOfRotation), eviction.AtBalancers, r.Now())
+	if failed := r.routes.ReadGroupsOutOfTurn(ctx, pressing); failed != nil || len(pressing) >= len(services) {
+		return failed
+	}
+	return err
 }

@@ -315,3 +315,17 @@ func TestAPodThatAnotherHasJustEvictedIsNotPutBack(t *testing.T) {
 		t.Errorf("the targets are %v, and the marks %+v", targets.States(), w.Marks())
 	}
 }
+
+func TestAPodIsNotKeptOutOfRotationByOtherDrainsCalls(t *testing.T) {
+	w, _ := behindNLB(t, trigger.Termination)
+	w.GrantReplaceFirst()
+	stepUntilUnready(t, w)
+	w.SyncEndpoints()
+	w.CallsAreBookedFor(time.Minute)
+
+	for range 2 {
+		w.Step(noteAndEvict, stage.EvictBatch)
+		w.Wait()
+	}
+	w.ExpectStopping("old")
+}

@@ -34,6 +34,9 @@ type noRoom struct{ until time.Time }
 
 func (noRoom) Error() string { return "the allowance of load balancer calls is used up" }
 
+// NoTurn reports whether an error says only that other drains have used up the allowance.
+func NoTurn(err error) bool { return errors.As(err, new(noRoom)) }
+
 // newPacer returns one that waits for room only while no pod is waiting for the drain.
 func newPacer(run *nodestep.Run) *pacer {
 	d, now := run.Doc, run.Now()

@@ -100,8 +100,15 @@ func (r *Routes) ReadGroups(ctx context.Context, services []serving.Service) err
 	pacer := newPacer(r.run)
 	pacer.startBy = r.run.Now().Add(routePatience)
 	pacer.endBy = pacer.startBy
-	client := r.run.AWS.Balancers(r.run.Env.Deployment, pacer.wait)
-	var first error
+	return r.readGroups(ctx, r.run.AWS.Balancers(r.run.Env.Deployment, pacer.wait), services)
+}
+
+// ReadGroupsOutOfTurn follows a ReadGroups for which the shared allowance had no room.
+func (r *Routes) ReadGroupsOutOfTurn(ctx context.Context, services []serving.Service) error {
+	return r.readGroups(ctx, r.run.AWS.UnpacedBalancers(r.run.Env.Deployment), services)
+}
+
+func (r *Routes) readGroups(ctx context.Context, client cloud.Balancers, services []serving.Service) (first error) {
 	for _, service := range services {
 		routes := r.Known[service.String()]
 		groups, outOfReach, err := r.groupsOf(ctx, client, service, first)
