@@ -13,7 +13,7 @@ import (
 const noticeTrustedFor = 2 * time.Second
 
 // giveNotice tells the other drains of the pods that are about to take room which those could take too. It reports whether
-// one of them was quicker, so that the plan no longer holds. A deadline asks nobody.
+// the plan must be made again. That is so after each notice, since the view may have lost a replica meanwhile. A deadline asks nobody.
 func (r *round) giveNotice(ctx context.Context, plan eviction.Plan) (outdated bool, err error) {
 	now := r.Now()
 	taking := plan.Where(func(p eviction.Decision) bool {
@@ -33,7 +33,7 @@ func (r *round) giveNotice(ctx context.Context, plan eviction.Plan) (outdated bo
 		return outdated, err
 	}
 	for _, decision := range taking {
-		r.noticedAt[decision.Pod.UID] = now
+		r.noticedAt[decision.Pod.UID] = r.Now()
 	}
-	return false, nil
+	return true, nil
 }
