@@ -9,8 +9,8 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/queue"
 )
 
-// noticeTrustedFor is how long after its notice a pod may go without another.
-const noticeTrustedFor = 2 * time.Second
+// noticeTrustedFor is how long after its notice a pod may go without another. The reads of a plan can take some seconds.
+const noticeTrustedFor = 5 * time.Second
 
 // giveNotice tells the other drains of the pods that are about to take room which those could take too. It reports whether
 // the plan must be made again. That is so after each notice, since the view may have lost a replica meanwhile. A deadline asks nobody.
