@@ -186,7 +186,7 @@ func (s *Sandbox) RemoveNode(ctx context.Context, node Node) error {
 func (s *Sandbox) followInstance(instance account.Instance) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m, down := s.machines[instance.ID], instance.State != account.Running
+	m, down := s.machines[instance.ID], instance.State != account.Running || instance.Rebooting
 	if m == nil && instance.Replacement && instance.State == account.Pending {
 		go s.boot(instance, s.launchSpecs[instance.Group])
 	}

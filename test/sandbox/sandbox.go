@@ -192,6 +192,9 @@ func (s *Sandbox) Stacks() []*cloudformation.Stack {
 // StateMachineARN names the state machine that drains.
 func (s *Sandbox) StateMachineARN() string { return s.Stack.Outputs()["StateMachineArn"] }
 
+// CampaignMachineARN names the state machine of campaigns.
+func (s *Sandbox) CampaignMachineARN() string { return s.Stack.Outputs()["CampaignStateMachineArn"] }
+
 // Send puts a raw event on the bus.
 func (s *Sandbox) Send(event []byte) error {
 	s.Account.Observe(event)

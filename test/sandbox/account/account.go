@@ -46,6 +46,9 @@ type Options struct {
 	// their Launch process is suspended.
 	LaunchesReplacements bool
 	Refresh              RefreshOptions
+	// RebootTime is how long an instance is down for a reboot, by default twice TransitionTime. Its group replaces one
+	// that has been down for UnhealthyAfter, by default two minutes.
+	RebootTime, UnhealthyAfter time.Duration
 	// ELBDescribes throttles ELB's Describe calls. The default is AWS's: burst 40, 10 a second.
 	ELBDescribes Rate
 	// EC2Describes throttles EC2's Describe calls. The default is no limit.
@@ -93,6 +96,8 @@ type Account struct {
 	signIns  []SignIn
 
 	alarms     map[string]alarm
+	documents  map[string]Document
+	commands   []*Command
 	parameters map[string]parameter
 	// parametersDeleted has the time of each name's last deletion.
 	parametersDeleted map[string]time.Time
@@ -134,6 +139,7 @@ func New(options Options) *Account {
 		access:       map[string]*clusterAccess{},
 		parameters:   map[string]parameter{},
 		alarms:       map[string]alarm{},
+		documents:    map[string]Document{PatchDocument: {Name: PatchDocument}, shellDocument: {Name: shellDocument}},
 
 		parametersDeleted: map[string]time.Time{},
 		subscribers:       map[string]int{},

@@ -23,6 +23,8 @@ var autoScalingOperations = map[string]operation{
 	"CompleteLifecycleAction":             {namedGroup, (*Account).completeLifecycleAction},
 	"TerminateInstanceInAutoScalingGroup": {groupOfInstance, (*Account).terminateMember},
 	"SetDesiredCapacity":                  {namedGroup, (*Account).setDesiredCapacity},
+	"SuspendProcesses":                    {namedGroup, (*Account).suspendProcesses},
+	"ResumeProcesses":                     {namedGroup, (*Account).resumeProcesses},
 	"CreateOrUpdateTags":                  {groupsOfTags, (*Account).putGroupTags},
 	"DeleteTags":                          {groupsOfTags, (*Account).deleteGroupTags},
 	"StartInstanceRefresh":                {namedGroup, (*Account).startInstanceRefresh},
@@ -80,7 +82,7 @@ func (a *Account) describeGroups(req *request) (wire.Object, error) {
 	described := convert(groups, func(g *group) wire.Object {
 		described := g.describe(p["IncludeInstances"] != "false")
 		suspended := slices.Clone(g.Suspended)
-		if !a.options.LaunchesReplacements {
+		if !a.options.LaunchesReplacements && !slices.Contains(suspended, "Launch") {
 			suspended = append(suspended, "Launch")
 		}
 		described["SuspendedProcesses"] = convert(suspended, func(name string) wire.Object { return wire.Object{"ProcessName": name} })
@@ -106,10 +108,10 @@ func (g *group) describe(includeInstances bool) wire.Object {
 		"AutoScalingGroupName":    g.Name,
 		"AutoScalingGroupARN":     g.arn,
 		"CreatedTime":             g.created,
-		"MinSize":                 0,
+		"MinSize":                 g.Min,
 		"MaxSize":                 1000,
 		"DesiredCapacity":         g.desired * max(g.Weight, 1),
-		"LaunchTemplate":          g.template("$Latest"),
+		"LaunchTemplate":          g.template(g.version()),
 		"HealthCheckGracePeriod":  int(g.Warmup.Seconds()),
 		"DefaultCooldown":         300,
 		"HealthCheckType":         cmp.Or(g.HealthCheckType, "EC2"),

@@ -17,6 +17,7 @@ var ec2Operations = map[string]operation{
 	"CreateLaunchTemplateVersion":    {wildcard, (*Account).createLaunchTemplateVersion},
 	"CreateTags":                     {instancesIn("ResourceId"), (*Account).createTags},
 	"DeleteTags":                     {instancesIn("ResourceId"), (*Account).deleteTags},
+	"RebootInstances":                {instancesIn("InstanceId"), (*Account).rebootInstances},
 	"TerminateInstances":             {instancesIn("InstanceId"), (*Account).terminateInstances},
 }
 

@@ -27,6 +27,10 @@ type Group struct {
 	// Image is that of the launch template. With a resolve:ssm: parameter, or ByRequirements, a refresh refuses SkipMatching.
 	Image          string
 	ByRequirements bool
+	// NodeRole is the ARN of the role in the template's instance profile, if it has one.
+	NodeRole string
+	// Min is only kept to by a termination that would decrement.
+	Min int
 	// Weight is that of each instance. It is only reported, with the desired capacity in its units.
 	Weight int
 	// Warmup is the health check grace period, and so a refresh's warm-up by default.
@@ -47,10 +51,11 @@ type group struct {
 	// zones are those in which it has been given an instance, in that order.
 	zones []string
 	// unpropagated holds the tags that were set through the API, and stay off new instances.
-	unpropagated    map[string]bool
-	templateID      string
-	templateVersion int
-	refreshes       []*refresh
+	unpropagated map[string]bool
+	templateID   string
+	// templateVersion is the template's latest. The group follows that until a refresh has pinned it to another.
+	templateVersion, pinned int
+	refreshes               []*refresh
 }
 
 func (g *group) propagates(tag string) bool { return !g.NoTagPropagation && !g.unpropagated[tag] }
@@ -157,7 +162,7 @@ func (g *group) enrol(i *instance, warm bool) {
 			i.Tags[key] = value
 		}
 	}
-	i.TemplateVersion = g.templateVersion
+	i.TemplateVersion = g.launches()
 	i.Tags["aws:autoscaling:groupName"] = g.Name
 }
 

@@ -54,6 +54,9 @@ type Instance struct {
 	Protected   bool
 	// TemplateVersion is that of its group's launch template, from 1.
 	TemplateVersion int
+	// Rebooting says that it is down, although EC2 calls it running. Reboots has the start of each.
+	Rebooting bool
+	Reboots   []time.Time
 }
 
 // ProviderID is how a Node refers to the instance.
@@ -64,6 +67,7 @@ type instance struct {
 	// transitions counts changes of state, so that a timer can tell that it has been overtaken.
 	transitions int
 	unknown     bool
+	bootFails   bool
 	scheduled   map[string]scheduledEvent // by the ARN of the Health event
 	group       *group
 	move        *move

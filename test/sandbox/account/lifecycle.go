@@ -122,6 +122,8 @@ func (a *Account) scaleIn(id string, decrement bool) (*move, error) {
 		return nil, invalid("Instance Id not found - No managed instance found for instance ID: %s", id)
 	case i.leavingForGood():
 		return nil, badRequest("ScalingActivityInProgress", "Activity %s is in progress.", i.move.id)
+	case decrement && i.stays() && i.group.desired <= i.group.Min:
+		return nil, invalid("Currently, desiredSize equals minSize (%d). Terminating instance without replacement will violate group's min size constraint.", i.group.Min)
 	case i.retained():
 		m := a.beginMove(i, outOfGroup)
 		a.discard(i)

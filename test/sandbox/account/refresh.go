@@ -31,6 +31,8 @@ type preferences struct {
 	refreshesProtected      bool
 	warmup, checkpointDelay time.Duration
 	checkpoints             []int
+	// version is that of the desired configuration, if there is one.
+	version int
 }
 
 func (p preferences) launchesFirst() bool { return p.minHealthy == 100 && p.maxGiven }
@@ -83,7 +85,7 @@ func (i *instance) stays() bool { return !i.warm() && !i.retained() && !i.leavin
 func (a *Account) startRefresh(g *group, p preferences) *refresh {
 	r := &refresh{preferences: p, id: newUUID(), status: "Pending", started: time.Now()}
 	r.old = keep(g.staying(), func(i *instance) bool {
-		return (!p.skipMatching || i.TemplateVersion != g.templateVersion) && (!i.Protected || !p.ignoresProtected)
+		return (!p.skipMatching || i.TemplateVersion != cmp.Or(p.version, g.launches())) && (!i.Protected || !p.ignoresProtected)
 	})
 	g.refreshes = append(g.refreshes, r)
 	a.after(a.options.TransitionTime, func() {
@@ -97,7 +99,7 @@ func (a *Account) startRefresh(g *group, p preferences) *refresh {
 }
 
 func (a *Account) followRefresh(g *group, r *refresh) {
-	if a.groups[g.Name] != g {
+	if a.groups[g.Name] != g || !r.active() {
 		return
 	}
 	if r.status == "Cancelling" {
@@ -120,6 +122,10 @@ func (r *refresh) replaceable() []*instance {
 }
 
 func (a *Account) advanceRefresh(g *group, r *refresh, now time.Time) {
+	if slices.ContainsFunc(g.Suspended, func(name string) bool { return name == "Launch" || name == "Terminate" || name == "InstanceRefresh" }) {
+		r.movedAt, r.reason = now, "Paused due to suspended processes"
+		return
+	}
 	healthy := 0
 	for _, i := range g.members {
 		if i.stays() && i.LifecycleState == inService && (i.inServiceAt.Before(r.started) || now.Sub(i.inServiceAt) >= r.warmup) {
@@ -136,8 +142,6 @@ func (a *Account) advanceRefresh(g *group, r *refresh, now time.Time) {
 	r.surge = min(r.surge, len(r.left()))
 	onHook := slices.ContainsFunc(r.taken, (*instance).leavingForGood)
 	switch options := a.options.Refresh; {
-	case slices.ContainsFunc(g.Suspended, func(name string) bool { return name == "Launch" || name == "Terminate" || name == "InstanceRefresh" }):
-		r.movedAt = now
 	case r.batch > 0 && (r.surge > 0 || healthy < g.desired):
 		a.standStill(g, r, "Waiting for new instances to be healthy and warm")
 	case onHook && (options.WaitsForHooks || len(r.left()) == 0):
@@ -216,6 +220,9 @@ func (a *Account) endRefresh(g *group, r *refresh, status, event string) {
 	if r.status, r.ended = status, time.Now(); status != "Failed" {
 		r.reason = ""
 	}
+	if status == "Successful" {
+		g.pinned = cmp.Or(r.version, g.pinned)
+	}
 	a.emitRefresh(g, r, event)
 	a.shed(g)
 }
@@ -225,7 +232,7 @@ func (a *Account) emitRefresh(g *group, r *refresh, what string) {
 		wire.Object{"InstanceRefreshId": r.id, "AutoScalingGroupName": g.Name})
 }
 
-// shed terminates what a group has beyond its desired capacity, from the oldest launch template on.
+// shed terminates what a group has beyond its desired capacity, from the oldest version of its launch template on.
 func (a *Account) shed(g *group) {
 	staying := g.staying()
 	candidates := keep(staying, func(i *instance) bool { return !i.Protected })

@@ -19,6 +19,9 @@ func (a *Account) startInstanceRefresh(req *request) (wire.Object, error) {
 		return nil, badRequest("InstanceRefreshInProgress", "An Instance Refresh is already in progress and blocks the execution of this Instance Refresh.")
 	}
 	p, err := g.preferencesIn(req.params)
+	if err == nil {
+		p.version, err = a.desiredVersion(req, g)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -72,6 +75,9 @@ func (a *Account) cancelInstanceRefresh(req *request) (wire.Object, error) {
 		return nil, badRequest("ActiveInstanceRefreshNotFound", "No in progress or pending Instance Refresh found for Auto Scaling group %s", g.Name)
 	}
 	r.status, r.reason, r.surge = "Cancelling", "Cancelled due to user request", 0
+	if req.params["WaitForTransitioningInstances"] == "false" {
+		a.endRefresh(g, r, "Cancelled", "Cancelled")
+	}
 	return wire.Object{"InstanceRefreshId": r.id}, nil
 }
 
@@ -107,6 +113,9 @@ func (g *group) describeRefresh(r *refresh) wire.Object {
 	described := wire.Object{
 		"InstanceRefreshId": r.id, "AutoScalingGroupName": g.Name, "Status": r.status, "StatusReason": r.reason,
 		"Preferences": preferences, "EndTime": wire.Optional(r.ended),
+	}
+	if r.version != 0 {
+		described["DesiredConfiguration"] = wire.Object{"LaunchTemplate": g.template(strconv.Itoa(r.version))}
 	}
 	if !r.movedAt.IsZero() {
 		left := len(r.left())

@@ -105,7 +105,7 @@ var services = map[string]service{
 	"secretsmanager":       {wire.JSON11, jsonDialect, secretOperations},
 	"sns":                  {wire.Query, queryDialect.denying(403, "AuthorizationError").throttling(429, "Throttled"), snsOperations},
 	"sqs":                  {wire.JSON10, jsonDialect.denying(403, "AccessDenied").throttling(400, "RequestThrottled"), sqsOperations},
-	"ssm":                  {wire.JSON11, jsonDialect, parameterOperations},
+	"ssm":                  {wire.JSON11, jsonDialect, systemsManagerOperations},
 	"sts":                  {wire.Query, queryDialect, stsOperations},
 	// These have no operations until a handler is mounted.
 	"events": {protocol: wire.JSON11, dialect: jsonDialect},

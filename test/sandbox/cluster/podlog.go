@@ -27,8 +27,8 @@ type PodLife struct {
 	Labels     map[string]string
 	// Ready is whether the pod is ready now.
 	Ready bool
-	// Stopped is when the pod was told to stop, and Gone when it vanished.
-	Stopped, Gone time.Time
+	// Bound is when the pod was first seen on its node, Stopped when it was told to stop, and Gone when it vanished.
+	Bound, Stopped, Gone time.Time
 	// Grace is the grace period that it was told to stop with.
 	Grace time.Duration
 	// Evicted is whether that was by the eviction API.
@@ -87,6 +87,9 @@ func (l *PodLog) record(pod *corev1.Pod, gone bool) {
 	life := &l.lives[l.index[pod.UID]]
 	wasReady := life.Ready
 	life.Node, life.Labels, life.Ready = pod.Spec.NodeName, pod.Labels, !gone && Ready(pod)
+	if life.Bound.IsZero() && life.Node != "" {
+		life.Bound = now
+	}
 	if life.Stopped.IsZero() && (gone || pod.DeletionTimestamp != nil) {
 		life.Stopped = now
 		if seconds := pod.DeletionGracePeriodSeconds; seconds != nil {
