@@ -11,7 +11,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, patch, delete] # delete: only once the instance is terminated
+    verbs: [get, list, patch, delete] # delete: only once the instance is terminated, or to have Karpenter do that
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, delete] # delete: only at a deadline, with onTimeout: force, or for a detached pod's scale-down
@@ -36,6 +36,9 @@ rules:
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [targetgroupbindings]
     verbs: [list] # to find the target groups that hold a pod's address
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [list] # for a campaign over the nodes that have drifted
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]

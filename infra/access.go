@@ -118,11 +118,11 @@ func (d *NodeDrainer) trustByARN() map[string]any {
 }
 
 // trustByName admits the same roles when a path would make their ARNs too long. An account has only
-// one role of a name, whatever its path.
+// one role of a name, whatever its path, and the principal says which account.
 func (d *NodeDrainer) trustByName() map[string]any {
 	var callers []any
 	for _, function := range d.clusterFunctions() {
-		callers = append(callers, d.iamARN("role/*/"+*function.Role().RoleName()))
+		callers = append(callers, "arn:*:iam::*:role/*/"+*function.Role().RoleName())
 	}
 	return map[string]any{
 		"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": map[string]any{"AWS": d.iamARN("root")},

@@ -26,6 +26,8 @@ type NodeDrainer struct {
 	constructs.Construct
 	// StateMachine runs one execution for each drain.
 	StateMachine awsstepfunctions.IStateMachine
+	// CampaignStateMachine runs one for each campaign. A schedule of the app's own can start it.
+	CampaignStateMachine awsstepfunctions.IStateMachine
 	// ClusterRole is the one identity that clusters see. It is nil if all are reached by kubeconfig.
 	ClusterRole awsiam.IRole
 	// Topic gets notifications and alarms.
@@ -55,6 +57,8 @@ type NodeDrainer struct {
 	writingAccount string
 	// unhookUntil is set with it. The setup function may take hooks off until then.
 	unhookUntil string
+	// rightsOf is set with it too. It returns the account whose roles have one of the campaigns' rights.
+	rightsOf func(config.Right) string
 }
 
 // NewNodeDrainer adds a drainer to a stack. It compiles the functions, which needs Go on the PATH.
@@ -147,7 +151,7 @@ func (d *NodeDrainer) build(props *NodeDrainerProps) {
 	access := d.addClusterAccess(props)
 	access = slices.Concat(access, d.mapClusterRole(props), d.applyRBAC(props))
 	machines := d.addStateMachines()
-	rules := d.addEventRules(machines)
+	rules := slices.Concat(d.addEventRules(machines), d.addCampaignRules(machines))
 	hooks := d.addHooks(slices.Concat(access, machines, rules))
 	d.addSweep(hooks)
 	d.addMonitoring()

@@ -14,6 +14,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/hooks"
 	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 )
 
 // function is one folder under functions/, with all that it may call.
@@ -46,7 +47,7 @@ func (d *NodeDrainer) putHookGrants() []grant {
 
 // setupGrants holds the setup function's grants on hooks.
 func (d *NodeDrainer) setupGrants() []grant {
-	unhook := d.unhookGrants()
+	unhook := slices.Concat(d.unhookGrants(), d.releaseGrants())
 	if d.unhookUntil != "" {
 		for i := range unhook {
 			unhook[i] = unhook[i].where("DateLessThan", "aws:CurrentTime", d.unhookUntil)
@@ -74,6 +75,7 @@ func (d *NodeDrainer) functionTable() []function {
 		// Its grants on hooks are in a policy of their own: see addHooks.
 		{name: "setup", purpose: "Puts the hooks on at deploy and takes them off at destroy", timeout: 15 * time.Minute, grants: slices.Concat(
 			groupsAndHooks, when(d.settings.DiscoverClusters, askDoctor), d.onFunction("refresh"), d.onClusters(),
+			d.onFunction(stage.CampaignFunction),
 			on(d.stateMachineARN(), "states:ListExecutions"), d.onExecutions("states:StopExecution"))},
 		// The sweep learns from it that an update has begun.
 		{name: "doctor", purpose: "Checks clusters and groups from where the drains run", signsIn: true, outlivesHooks: true,
@@ -85,7 +87,7 @@ func (d *NodeDrainer) functionTable() []function {
 				d.onExecutions("states:DescribeExecution"), on(d.stateMachineARN(), "states:ListExecutions"), d.onPauses(),
 				on(*d.Topic.TopicArn(), "sns:GetTopicAttributes"), listClusters, alarms)},
 	}
-	return append(table, d.drainFunctions()...)
+	return slices.Concat(table, d.drainFunctions(), d.campaignFunctions())
 }
 
 func (d *NodeDrainer) addFunctions() {

@@ -126,10 +126,10 @@ func (d *NodeDrainer) onInstanceTag(key, action string) []grant {
 		where("Null", "aws:TagKeys", "false")} // DeleteTags with no key means every tag.
 }
 
-func (d *NodeDrainer) onRollTag() []grant {
-	const reason = "Groups are not known at synth. The statement is narrowed to one tag key of our own."
+func (d *NodeDrainer) onGroupTags(keys ...string) []grant {
+	const reason = "Groups are not known at synth. The statement is narrowed to tag keys of our own."
 	return []grant{d.onGroup("*", reason, "autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags").
-		where("ForAllValues:StringEquals", "aws:TagKeys", []string{marks.TagRoll})}
+		where("ForAllValues:StringEquals", "aws:TagKeys", keys)}
 }
 
 func (d *NodeDrainer) onFunction(name string) []grant {
@@ -160,9 +160,15 @@ func (d *NodeDrainer) onPauses() []grant {
 	}}
 }
 
-func (d *NodeDrainer) onExecutions(action string) []grant {
+func (d *NodeDrainer) onExecutions(action string) []grant { return d.onExecutionsOf(d.name, action) }
+
+func (d *NodeDrainer) onCampaigns(action string) []grant {
+	return d.onExecutionsOf(config.CampaignName(d.name), action)
+}
+
+func (d *NodeDrainer) onExecutionsOf(machine, action string) []grant {
 	const reason = "The executions are those of our own state machine."
-	return []grant{onMany(d.arn("states", "execution:"+d.name+":*"), `.*:execution:.*:\*`, reason, action)}
+	return []grant{onMany(d.arn("states", "execution:"+machine+":*"), `.*:execution:.*:\*`, reason, action)}
 }
 
 func (d *NodeDrainer) onClusters() []grant {

@@ -28,10 +28,12 @@ func (d *NodeDrainer) addStateMachines() []constructs.IDependable {
 	d.StateMachine = add(scope, d.name, statemachine.Drain(scope, d.functions, d.route))
 	// An execution keeps its states for the user's steps after the definition has lost the last of them.
 	d.functions[stage.UserFunction].GrantInvoke(d.StateMachine)
+	scope = constructs.NewConstruct(d.Construct, new("Campaign"))
+	d.CampaignStateMachine = add(scope, config.CampaignName(d.name), statemachine.Campaign(scope, d.functions))
 	if !d.settings.Launch.Enabled {
-		return []constructs.IDependable{d.StateMachine}
+		return []constructs.IDependable{d.StateMachine, d.CampaignStateMachine}
 	}
 	scope = constructs.NewConstruct(d.Construct, new("Launch"))
 	launch := add(scope, config.LaunchName(d.name), statemachine.Launch(scope, d.functions))
-	return []constructs.IDependable{d.StateMachine, launch}
+	return []constructs.IDependable{d.StateMachine, d.CampaignStateMachine, launch}
 }

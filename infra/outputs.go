@@ -14,6 +14,7 @@ func (d *NodeDrainer) AddOutputs() {
 	link := fmt.Sprintf("https://%s/states/home?region=%s#/statemachines/view/%s", d.consoleHost(), *d.stack().Region(), d.stateMachineARN())
 	d.output("ConsoleLink", "One execution for each drain", &link)
 	d.output("StateMachineArn", "The state machine", d.StateMachine.StateMachineArn())
+	d.output("CampaignStateMachineArn", "The state machine of campaigns", d.CampaignStateMachine.StateMachineArn())
 	d.output("HookedGroups", "The Auto Scaling groups that had the hook at deploy", d.HookedGroups)
 	d.output("TopicArn", "Subscribe to hear of failed, blocked and forced drains", d.Topic.TopicArn())
 	d.output("DeadLetterQueueUrl", "Events that could not be read or delivered", d.DeadLetterQueue.QueueUrl())

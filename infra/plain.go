@@ -137,6 +137,8 @@ func (d *plainDrainer) addReader() {
 	d.environment[config.EnvSettings] = new(d.value(plain.Settings))
 	d.settings.ClusterRoleARN, d.writingAccount = d.value(plain.ClusterRole), d.value(plain.WritingAccount)
 	d.unhookUntil = d.value(plain.UnhookUntil)
+	d.rightsOf = func(right config.Right) string { return *d.grants.GetAttString(new(plain.May(right))) }
+	d.settings.Campaigns.NodeRoles = []string{*(*awscdk.Fn_Split(new(","), d.grants.GetAttString(new(plain.NodeRoles)), nil))[0]}
 }
 
 func (d *plainDrainer) value(attribute string) string { return *d.reader.GetAttString(&attribute) }

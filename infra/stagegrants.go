@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 )
 
@@ -66,13 +67,14 @@ func (d *NodeDrainer) drainFunctions() []function {
 		{name: "restore", purpose: "Returns instances that survived to service", signsIn: true, timeout: 55 * time.Second, grants: slices.Concat(
 			instanceAndGroup, survival, listClusters, d.onDrainedTag("ec2:DeleteTags"), d.onPauses(),
 			when(d.settings.DiscoverClusters, describe("autoscaling:DescribeLifecycleHooks")),
-			d.rejoinGrants(), describe("elasticloadbalancing:DescribeTags"), d.onExecutions("states:DescribeExecution"))},
+			d.rejoinGrants(), describe("elasticloadbalancing:DescribeTags"), d.onExecutions("states:DescribeExecution"),
+			d.onCampaigns("states:DescribeExecution"))},
 		// It takes its marks off at destroy.
 		{name: "refresh", purpose: "Marks the Nodes of instance refreshes, and stops a roll that has gone wrong",
 			signsIn: true, outlivesHooks: true, timeout: 55 * time.Second, grants: slices.Concat(
 				instanceAndGroup, refreshes, describe("ec2:DescribeLaunchTemplates"), listClusters,
 				when(d.settings.DiscoverClusters, describe("autoscaling:DescribeLifecycleHooks")),
-				d.onSelectedGroups("CancelInstanceRefresh"), d.onRollTag(), d.onFunction("notify"),
+				d.onSelectedGroups("CancelInstanceRefresh"), d.onGroupTags(marks.TagRoll), d.onFunction("notify"),
 				on(d.stateMachineARN(), "states:ListExecutions"), d.onExecutions("states:DescribeExecution"))},
 	}
 	// It is deployed without steps too, for the executions that began before the last was removed.

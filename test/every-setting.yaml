@@ -90,6 +90,9 @@ launch:
 refresh:
   markNodes: false
   onFailure: continue
+campaigns:
+  allow: [reboot, run, terminate]
+  nodeRoles: ["arn:aws-cn:iam::123456789012:role/nodes-*"]
 notify:
   webhookSecret: slack/webhook
   blockedAfter: 10m

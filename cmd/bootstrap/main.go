@@ -8,6 +8,8 @@ import (
 
 	"github.com/nodedrainer/node-drainer/functions/announce"
 	"github.com/nodedrainer/node-drainer/functions/attention"
+	"github.com/nodedrainer/node-drainer/functions/campaign"
+	"github.com/nodedrainer/node-drainer/functions/campaignaction"
 	"github.com/nodedrainer/node-drainer/functions/checkelb"
 	"github.com/nodedrainer/node-drainer/functions/checkpods"
 	"github.com/nodedrainer/node-drainer/functions/checkvolumes"
@@ -37,6 +39,8 @@ import (
 var handlers = map[string]func(){
 	"announce":       announce.Serve,
 	"attention":      attention.Serve,
+	"campaign":       campaign.Serve,
+	"campaignaction": campaignaction.Serve,
 	"checkelb":       checkelb.Serve,
 	"checkpods":      checkpods.Serve,
 	"checkvolumes":   checkvolumes.Serve,

@@ -32,29 +32,14 @@ type cancelled struct {
 
 func (c *cli) cancelCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "cancel NODE|INSTANCE",
-		Short: "Stop a node's drains, and return it to service",
+		Use:   "cancel NODE|INSTANCE|CAMPAIGN",
+		Short: "Stop a node's drains or a campaign, and return to service what was being drained",
 		Long: `Stop a node's drains, wait until no step of theirs can still be running, and return the node to service.
 Pods that have left stay away. A node that AWS is about to take does not return, and the exit code is then 1.
-The drain of a spot notice is left running. One for a termination or for maintenance is stopped.`,
-		Args: one("one node or instance"), RunE: c.onDrained(c.cancel),
-	}
-}
+The drain of a spot notice is left running. One for a termination or for maintenance is stopped.
 
-func (c *cli) restoreCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "restore NODE|INSTANCE",
-		Short: "Return a drained node to service now",
-		Long: `Undo a finished drain: register the node in its load balancers again, uncordon it, and remove our marks.
-A node that AWS is about to take does not return, and the exit code is then 1.`,
-		Args: one("one node or instance"),
-		RunE: c.onDrained(func(ctx context.Context, s *stack, instanceID string) error {
-			answer, err := s.returnOrFate(ctx, instanceID)
-			if err != nil {
-				return err
-			}
-			return c.printRestored(answer, instanceID, answer, nil)
-		}),
+A campaign is stopped with its drains and its refresh. What it has done stays so, and drainctl retry goes on with the rest.`,
+		Args: one("one node, instance or campaign"), RunE: c.onCampaignOr(c.cancelCampaign, c.onDrained(c.cancel)),
 	}
 }
 

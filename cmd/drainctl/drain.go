@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/nodedrainer/node-drainer/internal/asg"
+	"github.com/nodedrainer/node-drainer/internal/campaign"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
@@ -24,9 +25,9 @@ import (
 )
 
 type drainOptions struct {
-	terminate, decrement, force, now, yes bool
-	dryRun                                dryRunFlag
-	timeout                               durationFlag
+	campaignOptions
+	terminate bool
+	timeout   durationFlag
 }
 
 // dryRunFlag also takes kubectl's values. A plan always reads the server, and never writes to it.
@@ -44,16 +45,16 @@ func (f *dryRunFlag) Set(text string) error {
 }
 
 func (o drainOptions) scenario() forecast.Scenario {
-	scenario := scenarioOf(!o.terminate, o.terminate && !o.decrement)
-	scenario.Force = o.force && !o.terminate
+	scenario := scenarioOf(!o.terminate, o.terminate && !o.Decrement)
+	scenario.Force = o.Force && !o.terminate
 	return scenario
 }
 
 func (c *cli) drainCommand() *cobra.Command {
 	o := drainOptions{timeout: durationFlag{advice: "it cannot be negative, and 0s waits for ever"}}
 	command := &cobra.Command{
-		Use:   "drain NODE|INSTANCE",
-		Short: "Drain a node, and follow the drain",
+		Use:   "drain NODE|INSTANCE... | -l SELECTOR | --group GROUP | --zone ZONE | --drifted | --all",
+		Short: "Drain one node or many, and follow that",
 		Long: `Drain a node, and print each step as it happens. The instance keeps running, cordoned, unless
 --terminate is given. A node's name is looked up through your kubeconfig; an instance ID needs none.
 Interrupting drainctl does not stop the drain, and the same command attaches to one that is running.
@@ -61,34 +62,86 @@ Interrupting drainctl does not stop the drain, and the same command attaches to 
 A pod with no controller blocks the drain, unless --force is given. Nothing here overrides a budget.
 
 After --timeout the drain is stopped, the node stays cordoned, and the exit code is 1. The drain of a
-termination, or one that was running already, goes on without drainctl.`,
+termination, or one that was running already, goes on without drainctl.
+
+With several nodes, a selector or --then it is a campaign, which the stack runs: one canary, and then --parallel
+nodes of one zone at a time, inside drain.windows. It plans them all, and asks. To run a document, reboot or
+terminate, the stack needs that right in campaigns.allow.`,
 		Example: `  # See what would happen, and then drain for at most ten minutes.
   drainctl drain node/ip-10-0-1-23.ec2.internal --dry-run
   drainctl drain node/ip-10-0-1-23.ec2.internal --timeout 10m
 
   # Drain an instance, and have its group replace it.
-  drainctl drain i-0123456789abcdef0 --terminate`,
-		Args: cobra.MatchAll(one("one node or instance"), func(*cobra.Command, []string) error {
-			if o.decrement && !o.terminate {
-				return errors.New("--decrement needs --terminate")
-			}
-			if o.now && o.terminate {
-				return errors.New("a termination cannot pass the gates: drain the node with --now, and then run this again with --terminate")
-			}
-			return nil
-		}),
-		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error { return c.drain(ctx, s, args[0], o) }),
+  drainctl drain i-0123456789abcdef0 --terminate
+
+  # Leave a zone.
+  drainctl drain --zone us-east-1a --parallel 3
+
+  # Patch and reboot every node.
+  drainctl drain --all --then reboot --run AWS-RunPatchBaseline --parallel 10% --soak 5m`,
 	}
 	flags := command.Flags()
 	flags.BoolVar(&o.terminate, "terminate", false, "have Auto Scaling terminate and replace the instance, once it is drained")
-	flags.BoolVar(&o.decrement, "decrement", false, "with --terminate: shrink the group, and do not replace the instance")
-	flags.BoolVar(&o.force, "force", false, "also evict pods that have no controller, as a termination does")
-	flags.BoolVar(&o.now, "now", false, "do not wait for drain.windows or drain.alarms")
-	flags.BoolVarP(&o.yes, "yes", "y", false, "with --terminate: do not ask, whatever the plan shows")
+	flags.BoolVar(&o.Decrement, "decrement", false, "in a termination: shrink the group, and do not replace the instance")
+	flags.BoolVar(&o.Force, "force", false, "also evict pods that have no controller, as a termination does")
+	flags.BoolVar(&o.Now, "now", false, "do not wait for drain.windows or drain.alarms")
+	flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask, whatever the plan shows")
 	flags.VarPF(&o.dryRun, "dry-run", "", "print the plan of this very command, and start nothing").NoOptDefVal = "true"
 	flags.Var(&o.timeout, "timeout", "how long to wait before giving up (default: for as long as the drain runs)")
 	flags.StringVar(&c.cluster, "cluster", "", "the cluster that the node must belong to; also chooses the context")
+	ofCampaigns := o.addNodeFlags()
+	flags.AddFlagSet(ofCampaigns)
+	var byCampaign bool
+	command.Args = cobra.MatchAll(notEmpty("selector", "zone", "then", "run"), func(_ *cobra.Command, args []string) error {
+		byCampaign = len(args) > 1
+		ofCampaigns.VisitAll(func(flag *pflag.Flag) { byCampaign = byCampaign || flag.Changed })
+		if byCampaign {
+			return o.checkCampaign(args)
+		}
+		return o.checkOne(args)
+	})
+	command.RunE = c.onStack(func(ctx context.Context, s *stack, args []string) error {
+		if byCampaign {
+			return c.drainNodes(ctx, s, o.campaignOptions)
+		}
+		return c.drain(ctx, s, args[0], o)
+	})
 	return command
+}
+
+func (o *drainOptions) checkOne(args []string) error {
+	switch {
+	case len(args) == 0 || args[0] == "":
+		return errors.New("drain takes nodes or instances, or any of -l, --group, --zone, --drifted and --all")
+	case o.Decrement && !o.terminate:
+		return errors.New("--decrement needs --terminate")
+	case o.Now && o.terminate:
+		return errors.New("a termination cannot pass the gates: drain the node with --now, and then run this again with --terminate")
+	default:
+		return nil
+	}
+}
+
+func (o *drainOptions) checkCampaign(args []string) error {
+	for _, name := range args {
+		o.Nodes = append(o.Nodes, withoutKind(name))
+	}
+	if o.terminate {
+		o.Then = cmp.Or(o.Then, campaign.Terminate)
+	}
+	err := o.check()
+	switch {
+	case o.Then == campaign.Roll:
+		return errors.New("--then takes stay, reboot or terminate: `drainctl roll` rolls groups")
+	case err != nil:
+		return err
+	case o.terminate && o.Then != campaign.Terminate:
+		return errors.New("--terminate means --then terminate: give only one")
+	case o.timeout.given:
+		return errors.New("--timeout is for one node: a campaign goes on without drainctl, until `drainctl cancel` stops it")
+	default:
+		return nil
+	}
 }
 
 func (c *cli) drain(ctx context.Context, s *stack, reference string, o drainOptions) error {
@@ -175,7 +228,7 @@ func (c *cli) rehearseDrain(ctx context.Context, s *stack, instanceID string, o 
 	if err != nil {
 		return err
 	}
-	if o.now {
+	if o.Now {
 		plan.settings.Drain.Windows = nil
 	}
 	c.print(plan, func() { c.out.nodePlan(plan, k.context) })
@@ -188,8 +241,8 @@ func (s *stack) underWay(ctx context.Context, instanceID string, asked drainOpti
 	// Starting a drain has never needed the right to list them, and two drains of one node do no harm.
 	running, _ := s.drainsOf(ctx, instanceID, cloud.Running)
 	for _, o := range running {
-		byHand := o.Trigger == trigger.Manual && !asked.terminate && (!asked.force || o.document.Request.Force)
-		if (byHand || o.OnHook() && o.document.Action != config.ActionCordon) && (!asked.now || o.document.Request.Now) {
+		byHand := o.Trigger == trigger.Manual && !asked.terminate && (!asked.Force || o.document.Request.Force)
+		if (byHand || o.OnHook() && o.document.Action != config.ActionCordon) && (!asked.Now || o.document.Request.Now) {
 			return o.Name
 		}
 	}
@@ -200,10 +253,10 @@ func (s *stack) underWay(ctx context.Context, instanceID string, asked drainOpti
 func (c *cli) startByHand(ctx context.Context, s *stack, instanceID string, o drainOptions) (string, error) {
 	name := trigger.Request{Trigger: trigger.Manual, InstanceID: instanceID, Time: time.Now()}.ExecutionName()
 	input := map[string]any{"instanceId": instanceID, "comment": trigger.ByPrefix + s.caller}
-	if o.force {
+	if o.Force {
 		input["force"] = true
 	}
-	if o.now {
+	if o.Now {
 		input["now"] = true
 	}
 	if c.cluster != "" {
@@ -224,14 +277,9 @@ func (c *cli) terminate(ctx context.Context, s *stack, instanceID string, o drai
 	if err != nil {
 		return askedAt, err
 	}
-	output, err := autoscaling.NewFromConfig(s.aws.Config()).TerminateInstanceInAutoScalingGroup(ctx,
-		&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &instanceID, ShouldDecrementDesiredCapacity: &o.decrement})
+	askedAt, err = s.aws.Terminate(ctx, instanceID, o.Decrement)
 	if err != nil {
 		return askedAt, err
-	}
-	askedAt = time.Now()
-	if output.Activity != nil {
-		askedAt = aws.ToTime(output.Activity.StartTime)
 	}
 	c.progress().line("group %s is terminating %s: waiting for the hook, which fires after the group's own balancers have drained",
 		group, instanceID)

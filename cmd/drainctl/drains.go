@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
-	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -257,12 +256,12 @@ func (c *cli) findDrain(ctx context.Context, s *stack, reference string, preferr
 }
 
 // onDrained makes a command of work on the instance that its one argument names.
-func (c *cli) onDrained(work func(ctx context.Context, s *stack, instanceID string) error) func(*cobra.Command, []string) error {
-	return c.onStack(func(ctx context.Context, s *stack, args []string) error {
+func (c *cli) onDrained(work func(ctx context.Context, s *stack, instanceID string) error) stackWork {
+	return func(ctx context.Context, s *stack, args []string) error {
 		instanceID, err := c.drainedInstance(ctx, s, args[0])
 		if err != nil {
 			return err
 		}
 		return work(ctx, s, instanceID)
-	})
+	}
 }

@@ -24,13 +24,18 @@ type listing struct {
 	limit           uint
 }
 
+// takes goes by the status alone.
+func (l listing) takes(d executions.Drain) bool {
+	return !l.failed || d.Failed() || l.running && d.Running()
+}
+
 func (c *cli) listCommand() *cobra.Command {
 	var l listing
 	since := lookBack(recent)
 	command := &cobra.Command{
-		Use: "list", Short: "List recent drains, newest first", Args: cobra.MatchAll(cobra.NoArgs, notEmpty("cluster", "node")),
-		Long: `List recent drains, newest first. For one that is blocked or has failed, GIVES-UP and FORCES say how long it is
-until the drain gives up, and until its pods are stopped regardless. -o wide adds the execution, and cuts nothing short.`,
+		Use: "list", Short: "List recent campaigns and drains, newest first", Args: cobra.MatchAll(cobra.NoArgs, notEmpty("cluster", "node")),
+		Long: `List recent campaigns and drains, newest first. For a drain that is blocked or has failed, GIVES-UP and FORCES say how long
+it is until it gives up, and until its pods are stopped regardless. -o wide adds the execution, and cuts nothing short.`,
 		Annotations: map[string]string{hasWide: "true"},
 		RunE: c.onStack(func(ctx context.Context, s *stack, _ []string) error {
 			var status string
@@ -46,6 +51,11 @@ until the drain gives up, and until its pods are stopped regardless. -o wide add
 				return err
 			}
 			s.addClocksOfFailures(ctx, overviews, all)
+			campaigns, err := c.listedCampaigns(ctx, s, status, since.start(), l)
+			if err != nil {
+				return err
+			}
+			overviews = append(campaigns, overviews...)
 			c.tellOfPauses(ctx, s)
 			c.print(overviews, func() {
 				switch {
@@ -75,7 +85,7 @@ func (c *cli) choose(ctx context.Context, s *stack, drains executions.Drains, l 
 	node, limit := strings.TrimPrefix(l.node, "node/"), int(min(l.limit, uint(len(drains))))
 	drains = drains.Where(func(d executions.Drain) bool {
 		another := trigger.IsInstanceID(node) && d.InstanceID != "" && d.InstanceID != node
-		return !another && (!l.failed || d.Failed() || l.running && d.Running())
+		return !another && l.takes(d)
 	})
 	if l.cluster == "" && node == "" {
 		if limit > 0 && len(drains) > limit {
@@ -109,14 +119,18 @@ func (c *cli) choose(ctx context.Context, s *stack, drains executions.Drains, l 
 const (
 	listWidth = 100
 	// longestName leaves a summary its share of the line.
-	longestName = 32
-	columnGap   = 2
+	longestName     = 32
+	shortestSummary = 20
+	columnGap       = 2
 )
 
 func narrowRows(overviews []overview, now time.Time) [][]string {
 	rows := [][]string{{"NODE", "STATUS", "AGE", "GIVES-UP", "FORCES", "SUMMARY"}}
 	for _, o := range overviews {
 		name := display.Plain(cmp.Or(display.Node(o.Node), o.InstanceID, o.Name), longestName)
+		if o.Trigger == asCampaign {
+			name = o.Name // It is what the other commands take.
+		}
 		rows = append(rows, []string{
 			name, o.Status, age(now.Sub(o.StartedAt)), dueIn(o.GivesUpAt, now), o.unlessUnknown(dueIn(o.ForcesAt, now)), o.gist(),
 		})
@@ -127,7 +141,7 @@ func narrowRows(overviews []overview, now time.Time) [][]string {
 		room -= len(widest[column]) + columnGap
 	}
 	for _, row := range rows {
-		row[last] = display.Plain(row[last], room)
+		row[last] = display.Plain(row[last], max(room, shortestSummary))
 	}
 	return rows
 }

@@ -86,7 +86,7 @@ func (o planOptions) check(given func(flag string) bool) error {
 	case o.group != "" && o.settingsFile != "":
 		return errors.New("--group asks AWS for the group's instances, which --config rules out: select the nodes with -l")
 	}
-	if err := o.selection.check(); err != nil {
+	if err := o.selection.check("plan"); err != nil {
 		return err
 	}
 	return o.gate.check()

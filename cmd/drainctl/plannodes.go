@@ -79,14 +79,14 @@ func (c *cli) plansOf(
 	for _, set := range sets {
 		var members []forecast.Member
 		for _, node := range set {
-			if leftAlone(node) == "" {
+			if leftAlone(node, scenario) == "" {
 				members = append(members, forecast.Member{Node: node, Settings: s.Under(policies[node.Name])})
 			}
 		}
 		forecasts, unbudgeted := survey.Together(scenario, members, time.Now()), survey.Unbudgeted(set...)
 		for _, node := range set {
 			plan := nodePlan{
-				Node: node.Name, InstanceID: node.NamedInstance(), LeftAlone: leftAlone(node), Policy: policies[node.Name],
+				Node: node.Name, InstanceID: node.NamedInstance(), LeftAlone: leftAlone(node, scenario), Policy: policies[node.Name],
 				Forecast: forecasts[node.Name], settings: s.Under(policies[node.Name]), byHand: scenario.Trigger == trigger.Manual,
 			}
 			if plan.Forecast != nil {
@@ -103,9 +103,9 @@ func (c *cli) plansOf(
 }
 
 // leftAlone returns why no drain would touch a node, or "".
-func leftAlone(node *kube.Node) string {
+func leftAlone(node *kube.Node, scenario forecast.Scenario) string {
 	switch {
-	case node.ManagedByKarpenter():
+	case node.ManagedByKarpenter() && !scenario.ByCampaign():
 		return "Karpenter drains it"
 	case node.InstanceID == "" && !node.NoProviderID:
 		return "its providerID names no EC2 instance"

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodedrainer/node-drainer/internal/kube"
@@ -21,7 +19,7 @@ type selection struct {
 	selector, group, zone string
 }
 
-func (n selection) check() error {
+func (n selection) check(command string) error {
 	ways := 0
 	for _, given := range []bool{len(n.names) > 0, n.all, n.selector+n.group+n.zone != ""} {
 		if given {
@@ -29,7 +27,7 @@ func (n selection) check() error {
 		}
 	}
 	if ways != 1 || slices.Contains(n.names, "") {
-		return errors.New("plan takes nodes or instances, or --all, or any of -l, --group and --zone")
+		return errors.New(command + " takes nodes or instances, or --all, or any of -l, --group and --zone")
 	}
 	if _, err := labels.Parse(n.selector); err != nil {
 		return fmt.Errorf("--selector: %w", err)
@@ -61,9 +59,7 @@ func (c *cli) nodesOf(ctx context.Context, k *cluster, s *stack, n selection) (n
 	}
 	if n.zone != "" {
 		wanted = append(wanted, "in zone "+n.zone)
-		nodes = slices.DeleteFunc(nodes, func(node *kube.Node) bool {
-			return cmp.Or(node.Labels[corev1.LabelTopologyZone], node.Labels[corev1.LabelFailureDomainBetaZone]) != n.zone
-		})
+		nodes = slices.DeleteFunc(nodes, func(node *kube.Node) bool { return node.Zone() != n.zone })
 	}
 	if n.group != "" {
 		wanted = append(wanted, "in group "+n.group)

@@ -27,9 +27,9 @@ func (c *cli) releaseCommand() *cobra.Command {
 		Long: `Complete our termination hook with CONTINUE, and stop the drain that it started. Pods that are still
 on the instance die with it. Other parties' hooks are left as they are. No cluster has to answer.`,
 		Args: one("one node or instance"),
-		RunE: c.onDrained(func(ctx context.Context, s *stack, instanceID string) error {
+		RunE: c.onStack(c.onDrained(func(ctx context.Context, s *stack, instanceID string) error {
 			return c.release(ctx, s, instanceID, yes)
-		}),
+		})),
 	}
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask, whatever the plan shows")
 	return command

@@ -50,7 +50,19 @@ func (c *cli) report(ctx context.Context, s *stack, since time.Time) error {
 	}
 	r := report.Of(receipts)
 	r.Since, r.Running, r.Unread = since.UTC().Truncate(time.Second), len(drains)-len(ended), unread
-	c.print(r, func() { c.out.report(r) })
+	campaigns, err := s.campaignAccounts(ctx, c.campaigns(ctx, s, "", since))
+	if err != nil {
+		return err
+	}
+	c.print(struct {
+		report.Report
+		Campaigns []campaignAccount `json:"campaigns,omitempty"`
+	}{r, campaigns}, func() {
+		c.out.report(r)
+		c.out.section("Campaigns, whose drains count as manual or termination:", rowsOf(campaigns, func(a campaignAccount) []string {
+			return []string{a.Name, a.Status, a.Result}
+		}))
+	})
 	return nil
 }
 

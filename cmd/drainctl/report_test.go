@@ -25,7 +25,8 @@ func TestAReportOf5000DrainsStaysWithinStepFunctionsLimits(t *testing.T) {
 		var page, reads atomic.Int32
 		w.AWS.On("ListExecutions", func() (any, error) {
 			number, output := int(page.Add(1)), &sfn.ListExecutionsOutput{}
-			for i := (number - 1) * 1000; i < number*1000; i++ {
+			// The sixth list is that of the campaigns.
+			for i := (number - 1) * 1000; i < number*1000 && number <= 5; i++ {
 				name := fmt.Sprint("drain-", i)
 				output.Executions = append(output.Executions, types.ExecutionListItem{ExecutionArn: &name, Name: &name, Status: types.ExecutionStatusSucceeded, StopDate: &now})
 			}
@@ -49,7 +50,7 @@ func TestAReportOf5000DrainsStaysWithinStepFunctionsLimits(t *testing.T) {
 		err := c.report(t.Context(), &stack{Deployment: w.Env.Deployment, aws: w.Env.AWS}, now.Add(-7*24*time.Hour))
 
 		steptest.Contains(t, strings.Join(strings.Fields(said.String()), " "), "5000 drains ended", want.says)
-		if histories := len(steptest.Calls[sfn.GetExecutionHistoryInput](w)); err != nil || histories != want.histories || page.Load() != 5 || reads.Load() > 18 {
+		if histories := len(steptest.Calls[sfn.GetExecutionHistoryInput](w)); err != nil || histories != want.histories || page.Load() != 6 || reads.Load() > 18 {
 			t.Errorf("with %d logged: %d lists, %d histories and %d reads of the log, %v", logged, page.Load(), histories, reads.Load(), err)
 		}
 	}

@@ -30,17 +30,23 @@ func (c *cli) retryCommand() *cobra.Command {
 	var all bool
 	since := lookBack(recent)
 	command := &cobra.Command{
-		Use:   "retry NODE|INSTANCE|EXECUTION|--all",
+		Use:   "retry NODE|INSTANCE|EXECUTION|CAMPAIGN|--all",
 		Short: "Redrive one failed drain, or all",
 		Long: `Redrive a drain that failed or was stopped. It gets a fresh timeout and looks at the world again.
 --all passes over drains that someone stopped, that a later one has replaced, whose node is back in
-service, or whose input was bad.`,
-		Args: oneOrAll("one node, instance or execution", &all),
-		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error {
+service, or whose input was bad.
+
+A campaign goes on with the nodes that are left. It is redriven only by name.`,
+		Args: oneOrAll("one node, instance, execution or campaign", &all),
+		RunE: c.onCampaignOr(c.retryOne, func(ctx context.Context, s *stack, args []string) error {
 			if all {
 				return c.retryAll(ctx, s, since.start())
 			}
-			return c.retryOne(ctx, s, args[0])
+			execution, err := c.findDrain(ctx, s, args[0], overview.Failed)
+			if err != nil {
+				return err
+			}
+			return c.retryOne(ctx, s, execution)
 		}),
 	}
 	command.Flags().BoolVar(&all, "all", false, "redrive every drain that failed")
@@ -48,11 +54,7 @@ service, or whose input was bad.`,
 	return command
 }
 
-func (c *cli) retryOne(ctx context.Context, s *stack, reference string) error {
-	execution, err := c.findDrain(ctx, s, reference, overview.Failed)
-	if err != nil {
-		return err
-	}
+func (c *cli) retryOne(ctx context.Context, s *stack, execution executions.Drain) error {
 	if !execution.Failed() {
 		return badNews("nothing to retry: %s is %s", execution.Name, execution.Status)
 	}
@@ -86,6 +88,9 @@ func (c *cli) retryAll(ctx context.Context, s *stack, since time.Time) error {
 		}
 		result.Redriven = result.Reason == ""
 		results = append(results, result)
+	}
+	for _, found := range c.campaigns(ctx, s, "", since).Where(executions.Drain.Failed) {
+		results = append(results, retried{Name: found.Name, Reason: "it is a campaign: name it to go on with it"})
 	}
 	c.print(results, func() {
 		if len(results) == 0 {

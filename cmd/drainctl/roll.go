@@ -8,57 +8,74 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/spf13/cobra"
 
-	"github.com/nodedrainer/node-drainer/cmd/drainctl/roll"
 	"github.com/nodedrainer/node-drainer/internal/asg"
+	"github.com/nodedrainer/node-drainer/internal/campaign"
 	"github.com/nodedrainer/node-drainer/internal/refresh"
 )
 
-const (
-	// unhookedCanaryWait is the default where no launch hook holds the next batch for the canary.
-	unhookedCanaryWait = 3 * time.Minute
-	longestCanaryWait  = 48 * time.Hour
-)
+const longestCanaryWait = 48 * time.Hour
 
 type rollOptions struct {
-	surge                             roll.Surge
-	canaryWait                        durationFlag
-	yes, dryRun, cancel, skipMatching bool
+	campaignOptions
+	canaryWait durationFlag
+	cancel     bool
 }
 
 func (c *cli) rollCommand() *cobra.Command {
-	o := rollOptions{
-		surge:      roll.Surge{Count: 10, Percent: true},
-		canaryWait: durationFlag{most: longestCanaryWait, advice: "choose from 0s to 48h"},
-	}
+	o := rollOptions{canaryWait: durationFlag{most: longestCanaryWait, advice: "choose from 0s to 48h"}}
+	o.Then, o.Parallel = campaign.Roll, refresh.DefaultSurge
 	command := &cobra.Command{
-		Use:   "roll GROUP",
-		Short: "Replace every instance of an Auto Scaling group, and follow that",
+		Use:   "roll GROUP... | --all",
+		Short: "Replace every instance of Auto Scaling groups, and follow that",
 		Long: `Replace every instance of an Auto Scaling group through an instance refresh that launches before it
 terminates: one canary first, and then --surge at a time. It checks first, and asks before it starts.
 
 The stack cancels the roll if a drain fails, moved pods do not run again, or a new Node takes no pods.
 Interrupting drainctl stops nothing, and the same command attaches to a refresh that is under way, whoever
-started it. The exit code is 0 only if every old instance is gone, and what ran on them runs again.`,
-		Args: one("one Auto Scaling group's name"),
-		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error { return c.roll(ctx, s, args[0], o) }),
+started it. The exit code is 0 only if every old instance is gone, and what ran on them runs again.
+
+With several groups, --all, --to, --soak or --alarm it is a campaign: the stack rolls one group after another,
+and only while no window, pause or alarm holds it back. That needs terminate in campaigns.allow.`,
 	}
 	flags := command.Flags()
-	flags.Var(&o.surge, "surge", "how many instances to launch at a time, after the canary")
+	flags.BoolVar(&o.All, "all", false, "roll every group of the cluster that the stack holds, in the order of their names")
+	flags.Var(&o.Parallel, "surge", "how many instances to launch at a time, after the canary")
 	flags.Var(&o.canaryWait, "canary-wait", "how long to rest after the canary (default 0s with launch.enabled, and otherwise 3m)")
-	flags.BoolVar(&o.skipMatching, "skip-matching", false, "leave the instances that are up to date")
+	flags.BoolVar(&o.SkipMatching, "skip-matching", false, "leave the instances that are up to date")
+	flags.StringVar((*string)(&o.To), "to", "", "the version of each group's launch template to change to: a number, $Latest or $Default")
+	flags.BoolVar(&o.Rollback, "rollback", false, "with --to: return a group whose roll goes wrong to its old version")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "start without asking")
-	flags.BoolVar(&o.dryRun, "dry-run", false, "only check")
+	flags.BoolVar((*bool)(&o.dryRun), "dry-run", false, "only check")
 	flags.BoolVar(&o.cancel, "cancel", false, "cancel the refresh that is under way")
-	command.Args = cobra.MatchAll(command.Args, func(*cobra.Command, []string) error {
-		if o.cancel && slices.ContainsFunc([]string{"dry-run", "surge", "canary-wait", "skip-matching"}, flags.Changed) {
-			return errors.New("--cancel goes with no flag that describes a roll, nor with --dry-run")
+	flags.StringVar(&c.cluster, "cluster", "", "the cluster whose groups --all means")
+	o.addPaceFlags(flags)
+	var byCampaign bool
+	command.Args = cobra.MatchAll(notEmpty("to", "cluster"), func(_ *cobra.Command, args []string) (err error) {
+		byCampaign = len(args) > 1 || slices.ContainsFunc([]string{"all", "to", "rollback", "soak", "alarm"}, flags.Changed)
+		o.Groups = args
+		if o.canaryWait.given {
+			o.CanaryWait = &o.canaryWait.Duration
 		}
-		return nil
+		switch {
+		case o.All == (len(args) > 0) || slices.Contains(args, ""):
+			return errors.New("roll takes the names of Auto Scaling groups, or --all")
+		case o.cancel && byCampaign:
+			return errors.New("--cancel takes one group: `drainctl cancel CAMPAIGN` stops a campaign")
+		case o.cancel && slices.ContainsFunc([]string{"dry-run", "surge", "canary-wait", "skip-matching"}, flags.Changed):
+			return errors.New("--cancel goes with no flag that describes a roll, nor with --dry-run")
+		case byCampaign:
+			return o.check()
+		default:
+			return nil
+		}
+	})
+	command.RunE = c.onStack(func(ctx context.Context, s *stack, args []string) error {
+		if byCampaign {
+			return c.rollGroups(ctx, s, o.campaignOptions)
+		}
+		return c.roll(ctx, s, args[0], o)
 	})
 	return command
 }
@@ -76,12 +93,16 @@ func (c *cli) roll(ctx context.Context, s *stack, group string, o rollOptions) e
 		return err
 	case o.cancel:
 		return c.cancelRoll(ctx, s, fleet, latest)
-	case latest.Active() && o.dryRun:
+	case latest.Active() && bool(o.dryRun):
 		return badNews("instance refresh %s of group %s is %s, so no other can start", latest.ID, group, latest.Status)
 	case latest.Active():
 		return c.attachToRoll(ctx, s, fleet, latest)
 	}
-	check, err := c.checkRoll(ctx, s, fleet, o)
+	report, err := s.readEverything(ctx)
+	if err != nil {
+		return err
+	}
+	check, err := c.checkRoll(ctx, s, report, fleet, o.Request, false)
 	if err != nil {
 		return err
 	}
@@ -89,9 +110,9 @@ func (c *cli) roll(ctx context.Context, s *stack, group string, o rollOptions) e
 	switch {
 	case len(check.Refusals) > 0:
 		return badNews("not rolling %s: %s", group, check.Refusals[0].Finding)
-	case o.dryRun && check.blocked():
+	case bool(o.dryRun) && check.blocked():
 		return badNews("the roll of %s would be blocked", group)
-	case o.dryRun || len(check.Old) == 0:
+	case bool(o.dryRun) || len(check.Old) == 0:
 		return nil
 	}
 	if !o.yes {
@@ -117,23 +138,14 @@ func (c *cli) roll(ctx context.Context, s *stack, group string, o rollOptions) e
 func (s *stack) startRoll(ctx context.Context, check rollCheck) (string, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	// A second attempt could be refused for the refresh that the first has started.
-	once := autoscaling.NewFromConfig(s.aws.WithAttempts(1).Config())
-	output, err := once.StartInstanceRefresh(ctx, &autoscaling.StartInstanceRefreshInput{
-		AutoScalingGroupName: &check.Group,
-		Preferences: &types.RefreshPreferences{
-			MinHealthyPercentage: new(int32(100)), MaxHealthyPercentage: new(int32(100 + check.SurgePercent)),
-			CheckpointPercentages: []int32{roll.CanaryPercent, 100}, CheckpointDelay: new(int32(check.CanaryWait.Std().Seconds())),
-			InstanceWarmup: new(int32(check.Warmup.Std().Seconds())), SkipMatching: &check.SkipMatching,
-		},
-	})
+	id, err := s.aws.StartRefresh(ctx, check.Group, check.Plan)
 	if mayPass(err) {
 		return "", fmt.Errorf("%w; if a refresh has started all the same, the stack does not guard it: run `drainctl roll %s --cancel`",
 			s.explain(err), check.Group)
 	} else if err != nil {
 		return "", err
 	}
-	id, patient := aws.ToString(output.InstanceRefreshId), s.patient()
+	patient := s.patient()
 	err = patient.TagRoll(ctx, check.Group, refresh.Roll{RefreshID: id})
 	if err == nil {
 		return id, nil

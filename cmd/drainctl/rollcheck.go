@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/nodedrainer/node-drainer/cmd/drainctl/roll"
 	"github.com/nodedrainer/node-drainer/internal/asg"
+	"github.com/nodedrainer/node-drainer/internal/campaign"
+	"github.com/nodedrainer/node-drainer/internal/campaignplan"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
 	"github.com/nodedrainer/node-drainer/internal/doctor"
@@ -22,14 +24,11 @@ import (
 type rollCheck struct {
 	Group string `json:"group"`
 	// Old names the instances to replace, of the group's Size.
-	Old          []string        `json:"old"`
-	Size         int             `json:"size"`
-	Canaries     int             `json:"canaries"`
-	AtATime      int             `json:"atATime"`
-	SurgePercent int             `json:"surgePercent"`
-	CanaryWait   config.Duration `json:"canaryWait"`
-	Warmup       config.Duration `json:"warmup"`
-	SkipMatching bool            `json:"skipMatching"`
+	Old      []string `json:"old"`
+	Size     int      `json:"size"`
+	Canaries int      `json:"canaries"`
+	AtATime  int      `json:"atATime"`
+	refresh.Plan
 
 	// Refusals keep the roll from starting, even with --yes.
 	Refusals []doctor.Check `json:"refusals"`
@@ -45,42 +44,25 @@ func (r rollCheck) blocked() bool {
 	return len(r.Stalling) > 0 || slices.ContainsFunc(r.Plans, nodePlan.blocked)
 }
 
-// oldIn returns the instances that a refresh would replace, or has yet to.
-func (s *stack) oldIn(ctx context.Context, fleet asg.Group, r refresh.Refresh) ([]string, error) {
-	if r.StartedAt.IsZero() {
-		r.StartedAt = time.Now().Add(24 * time.Hour) // After every launch, even by a clock that is wrong.
-	}
-	roles, err := s.aws.Roles(ctx, fleet, r)
-	return fleet.IDs(func(m asg.Member) bool { return roles[m.ID] == refresh.Old }), err
-}
-
-func (c *cli) checkRoll(ctx context.Context, s *stack, fleet asg.Group, o rollOptions) (check rollCheck, err error) {
-	report, err := s.askDoctor(ctx, doctor.Everything)
-	if err != nil {
-		return check, err
-	}
-	s.Settings = report.Settings
-	check = rollCheck{
-		Group: fleet.Name, Size: fleet.Size(), SkipMatching: o.skipMatching,
-		AtATime: o.surge.AtATime(fleet.DesiredInstances()), SurgePercent: o.surge.PercentOf(fleet.DesiredInstances()),
-	}
-	// With the launch hook, an instance that is in service is a Node that takes pods, and needs no more time.
-	if !s.Launch.Enabled {
-		check.CanaryWait, check.Warmup = config.Duration(unhookedCanaryWait), config.Duration(fleet.Warmup)
-	}
-	if o.canaryWait.given {
-		check.CanaryWait = o.canaryWait.Duration
-	}
-	check.Old, err = s.oldIn(ctx, fleet, refresh.Refresh{SkipMatching: o.skipMatching})
-	if err != nil {
-		return check, err
-	}
-	check.Canaries = roll.Canaries(len(check.Old), check.Size)
-	check.Stalling = fleet.IDs(func(m asg.Member) bool { return m.Stalls() && slices.Contains(check.Old, m.ID) })
+// checkRoll takes doctor's report on everything. A campaign keeps its refresh to the windows, and a roll of drainctl's own cannot.
+func (c *cli) checkRoll(
+	ctx context.Context, s *stack, report doctor.Report, fleet asg.Group, request campaign.Request, byCampaign bool,
+) (check rollCheck, err error) {
+	check = rollCheck{Group: fleet.Name, Size: fleet.Size(), AtATime: request.Parallel.AtATime(fleet.DesiredInstances())}
 	check.cluster = check.judgeStack(report, fleet)
-	if err := check.judgeGroup(ctx, s, fleet); err != nil {
+	planned, err := campaignplan.Reader{Deployment: s.Deployment, AWS: s.aws}.Refresh(ctx, fleet, request)
+	if refusal, refused := errors.AsType[campaignplan.Refusal](err); refused {
+		check.refuse(refusal)
+	} else if err != nil {
 		return check, err
 	}
+	check.Plan, check.Old = planned.Plan, planned.Old
+	if !byCampaign {
+		check.judgeWindows(ownership.SettingsOf(s.Settings, fleet.Subject()), time.Now())
+	}
+	check.Canaries = refresh.Canaries(len(check.Old), check.Size)
+	check.Stalling = fleet.IDs(func(m asg.Member) bool { return m.Stalls() && slices.Contains(check.Old, m.ID) })
+	check.judgeGroup(ctx, s, fleet)
 	if len(check.Refusals) > 0 || len(check.Old) == 0 {
 		return check, nil
 	}
@@ -88,27 +70,21 @@ func (c *cli) checkRoll(ctx context.Context, s *stack, fleet asg.Group, o rollOp
 	return check, err
 }
 
+func (r *rollCheck) topic() doctor.Topic { return doctor.Topic{Kind: doctor.Group, Name: r.Group} }
+
+func (r *rollCheck) refuse(refusal campaignplan.Refusal) {
+	r.Refusals = append(r.Refusals, r.topic().Fail(refusal.Finding, refusal.Fix))
+}
+
 // judgeStack takes from doctor's checks those that concern the group, and returns the group's cluster.
 func (r *rollCheck) judgeStack(report doctor.Report, fleet asg.Group) string {
-	settings, own := report.Settings, doctor.Topic{Kind: doctor.Group, Name: fleet.Name}
-	refuse := func(applies bool, finding, fix string) {
-		if applies {
-			r.Refusals = append(r.Refusals, own.Fail(finding, fix))
-		}
-	}
-	cluster, selected := ownership.SelectsGroup(settings, fleet)
-	action := ownership.OnTermination(settings, fleet.Subject())
+	settings, own := report.Settings, r.topic()
+	cluster, _ := ownership.SelectsGroup(settings, fleet)
 	checked := slices.ContainsFunc(report.Checks, func(check doctor.Check) bool { return check.Topic == own })
-	refuse(fleet.Tags["eks:nodegroup-name"] != "", "it belongs to an EKS managed node group, which EKS rolls itself",
-		"run `aws eks update-nodegroup-version`")
-	refuse(settings.Observes(), "the stack is in observe mode, so nothing would drain its instances",
-		"remove `mode` from the settings, and deploy")
-	refuse(!selected || !checked, "the stack does not hold its instances, so nothing would drain them",
-		"check --stack, the group's cluster tag and the settings under hooks")
-	refuse(action == config.ActionIgnore || action == config.ActionCordon,
-		"its action for termination is "+string(action)+", so its pods would not be moved", "set that to drain")
+	for _, refusal := range campaignplan.RollRefusals(settings, fleet, checked) {
+		r.refuse(refusal)
+	}
 	under := ownership.SettingsOf(settings, fleet.Subject())
-	r.judgeWindows(own, under, time.Now())
 	for _, check := range report.Checks {
 		another := check.Kind == doctor.Group && check.Topic != own || check.Kind == doctor.Instance ||
 			check.Kind == doctor.Alarm && !slices.Contains(under.Drain.Alarms, check.Name) ||
@@ -133,20 +109,21 @@ func (r *rollCheck) judgeStack(report doctor.Report, fleet asg.Group) string {
 }
 
 // judgeWindows is needed because Auto Scaling knows nothing of them, and takes the first instance at once.
-func (r *rollCheck) judgeWindows(own doctor.Topic, settings config.Settings, now time.Time) {
-	opens := settings.Drain.Windows.OpenFrom(now)
+func (r *rollCheck) judgeWindows(settings config.Settings, now time.Time) {
+	const fix = "start the roll in a window, or add --soak 0s to have a campaign wait for one"
+	own, opens := r.topic(), settings.Drain.Windows.OpenFrom(now)
 	closed := "its drain.windows are closed until " + display.Stamp(opens)
 	switch lastCall := timing.LeaveQueueAt(timing.HookLimit(now, settings.Hooks.HeartbeatTimeout.Std()), 0); {
 	case opens.After(timing.PassGatesAt(lastCall, now)):
-		r.Refusals = append(r.Refusals, own.Fail(closed+", and its hook cannot hold an instance for so long", "start the roll in a window"))
+		r.Refusals = append(r.Refusals, own.Fail(closed+", and its hook cannot hold an instance for so long", fix))
 	case opens.After(now):
-		r.Warnings = append(r.Warnings, own.Warn(closed+", so its first instance is held until then", "start the roll in a window"))
+		r.Warnings = append(r.Warnings, own.Warn(closed+", so its first instance is held until then", fix))
 	}
 }
 
 // judgeGroup adds what in the group itself would keep a refresh from doing as it is asked.
-func (r *rollCheck) judgeGroup(ctx context.Context, s *stack, fleet asg.Group) error {
-	own := doctor.Topic{Kind: doctor.Group, Name: fleet.Name}
+func (r *rollCheck) judgeGroup(ctx context.Context, s *stack, fleet asg.Group) {
+	own := r.topic()
 	// Doctor reads only the pauses of clusters. A roll has never needed the right to read any.
 	pauses, _ := s.aws.AllPauses(ctx, s.Name)
 	for _, p := range pause.Holding(pauses, time.Now()) {
@@ -154,26 +131,11 @@ func (r *rollCheck) judgeGroup(ctx context.Context, s *stack, fleet asg.Group) e
 			r.Warnings = append(r.Warnings, own.Warn("its drains are "+p.String(), "`"+p.ResumeCommand()+"` ends that"))
 		}
 	}
-	for _, process := range []string{"Launch", "Terminate", "InstanceRefresh"} {
-		if slices.Contains(fleet.Suspended, process) {
-			r.Refusals = append(r.Refusals, own.Fail("its process "+process+" is suspended, so a refresh would replace nothing",
-				"run `aws autoscaling resume-processes --auto-scaling-group-name "+fleet.Name+" --scaling-processes "+process+"`"))
-		}
-	}
 	if r.Size > 1 && slices.ContainsFunc(fleet.Members, func(m asg.Member) bool { return fleet.Weighted && m.Weight >= fleet.Desired }) {
 		r.Warnings = append(r.Warnings, own.Warn(
 			"has an instance that weighs as much as its whole desired capacity, so the refresh may replace all at once",
 			"raise the desired capacity for the roll"))
 	}
-	if !r.SkipMatching {
-		return nil
-	}
-	why, err := s.aws.WhyNoSkipMatching(ctx, fleet.Launches)
-	if why != "" {
-		r.Refusals = append(r.Refusals, own.Fail("Auto Scaling cannot tell which of its instances are up to date, since "+why,
-			"roll without --skip-matching"))
-	}
-	return err
 }
 
 // openClusterOf prefers the context that is named after a group's cluster to the current one.
@@ -216,18 +178,26 @@ func (r rollCheck) canaryText() string {
 	}
 }
 
-func (p *printer) rollCheck(check rollCheck) {
+func podsAtStake(plans []nodePlan) string {
 	var pods, blocked, outages int
-	for _, plan := range check.Plans {
+	for _, plan := range plans {
 		if plan.Forecast != nil {
 			pods, blocked, outages = pods+len(plan.Goes)+len(plan.Blocked), blocked+len(plan.Blocked), outages+len(plan.Outages())
 		}
 	}
-	p.line("group %s: %d of %s to replace", check.Group, len(check.Old), display.Count(check.Size, "instance"))
+	return fmt.Sprintf("%s on %s: %d blocked, %s",
+		display.Count(pods, "pod"), display.Count(len(plans), "node"), blocked, display.Count(outages, "outage"))
+}
+
+func (p *printer) rollCheck(check rollCheck) {
+	var version string
+	if check.Version != "" {
+		version = ", with version " + check.Version + " of its launch template"
+	}
+	p.line("group %s: %d of %s to replace%s", check.Group, len(check.Old), display.Count(check.Size, "instance"), version)
 	if len(check.Old) > 0 && len(check.Refusals) == 0 {
 		p.line("  %s%d at a time, each launched before an old one goes", check.canaryText(), check.AtATime)
-		p.line("  %s on %s: %d blocked, %s",
-			display.Count(pods, "pod"), display.Count(len(check.Plans), "node"), blocked, display.Count(outages, "outage"))
+		p.line("  %s", podsAtStake(check.Plans))
 	}
 	p.section("Checks:", checkRows(slices.Concat(check.Refusals, check.Warnings)))
 	p.list("Protected from scale-in, or on standby. Unless you undo that, the refresh fails after an hour:", check.Stalling...)

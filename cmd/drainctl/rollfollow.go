@@ -27,7 +27,7 @@ func (c *cli) attachToRoll(ctx context.Context, s *stack, fleet asg.Group, r ref
 		return badNews("instance refresh %s replaces the root volumes of group %s, and no instance: follow it with `drainctl list --running`",
 			r.ID, fleet.Name)
 	}
-	old, err := s.oldIn(ctx, fleet, r)
+	old, err := s.aws.ToReplace(ctx, fleet, r)
 	if err != nil {
 		return err
 	}

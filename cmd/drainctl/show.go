@@ -46,12 +46,15 @@ func (s *stack) accountOf(ctx context.Context, execution executions.Drain, story
 func (c *cli) showCommand() *cobra.Command {
 	var follow bool
 	command := &cobra.Command{
-		Use:   "show NODE|INSTANCE|EXECUTION",
+		Use:   "show NODE|INSTANCE|EXECUTION|CAMPAIGN",
 		Short: "Show a drain's timeline, what blocks it, and its receipt or the cause of its failure",
 		Long: `Show a drain's timeline, what blocks it, and its receipt or the cause of its failure. Name the drain
-by its execution's name or ARN, or by its node or instance: that means the running drain, or else the newest.`,
-		Args: one("one node, instance or execution"),
-		RunE: c.onStack(func(ctx context.Context, s *stack, args []string) error {
+by its execution's name or ARN, or by its node or instance: that means the running drain, or else the newest.
+Of a campaign, it shows how far that has come.`,
+		Args: one("one node, instance, execution or campaign"),
+		RunE: c.onCampaignOr(func(ctx context.Context, s *stack, found executions.Drain) error {
+			return c.showCampaign(ctx, s, found, follow)
+		}, func(ctx context.Context, s *stack, args []string) error {
 			execution, err := c.findDrain(ctx, s, args[0], overview.Running)
 			if err != nil {
 				return err

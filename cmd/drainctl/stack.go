@@ -38,8 +38,11 @@ type stack struct {
 	caller string
 }
 
-// onStack makes a command of work that needs the deployment.
-func (c *cli) onStack(work func(ctx context.Context, s *stack, args []string) error) func(*cobra.Command, []string) error {
+// stackWork is that of a command which needs the deployment.
+type stackWork func(ctx context.Context, s *stack, args []string) error
+
+// onStack makes a command of it.
+func (c *cli) onStack(work stackWork) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		s, err := c.findStack(command.Context())
 		if err != nil {
@@ -135,6 +138,15 @@ func (s *stack) readSettings(ctx context.Context) error {
 		s.Settings = report.Settings
 	}
 	return err
+}
+
+// readEverything is readSettings with all of doctor's checks.
+func (s *stack) readEverything(ctx context.Context) (doctor.Report, error) {
+	report, err := s.askDoctor(ctx, doctor.Everything)
+	if err == nil {
+		s.Settings = report.Settings
+	}
+	return report, err
 }
 
 // explain gives an SDK error the way out for an operator. cloud.Explain's advice is for the functions.

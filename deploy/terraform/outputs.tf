@@ -3,6 +3,11 @@ output "state_machine_arn" {
   value       = aws_cloudformation_stack.this.outputs.StateMachineArn
 }
 
+output "campaign_state_machine_arn" {
+  description = "The state machine that runs one execution for each campaign."
+  value       = aws_cloudformation_stack.this.outputs.CampaignStateMachineArn
+}
+
 output "console_link" {
   description = "The drains, in the AWS console."
   value       = aws_cloudformation_stack.this.outputs.ConsoleLink

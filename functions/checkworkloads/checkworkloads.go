@@ -17,6 +17,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/serving"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/timing"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 const (
@@ -110,7 +111,11 @@ func patienceOf(run *nodestep.Run) timing.Limit {
 // waitOf ends the wait in time for all that must come before a deadline, the user's own steps included.
 func waitOf(run *nodestep.Run) landing.Wait {
 	d := run.Doc
-	wait := landing.Wait{Limit: patienceOf(run), NodeGoes: d.Request.Hook != "" || d.Request.Involuntary()}
+	request := d.Request
+	wait := landing.Wait{
+		Limit: patienceOf(run), RoomComes: request.RoomComesAfter(), SameNode: request.RoomComesAfter() && request.Fate().KeepsDisks(),
+		NodeGoes: request.Hook != "" || request.Involuntary() || request.ByCampaign() && request.Fate() != trigger.KeepsRunning,
+	}
 	switch {
 	case run.Settings.Drain.KeepServing == 0:
 		wait.Off, wait.Reason = true, "drain.keepServing is 0s"

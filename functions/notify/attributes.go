@@ -27,6 +27,10 @@ func attributesOf(deployment config.Deployment, in input, now time.Time) map[str
 		"trigger": string(d.Request.Trigger), "error": in.Detail.Error,
 	}
 	switch {
+	case in.Campaign != nil:
+		texts["event"], texts["cluster"] = "campaign-"+ended, in.Campaign.Cluster
+	case in.ofCampaign(deployment):
+		texts["event"] = "campaign-" + in.event()
 	case in.Refresh != nil:
 		texts["group"] = in.Refresh.Group
 	case in.event() == ended:

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/nodedrainer/node-drainer/internal/campaign"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/display"
@@ -20,7 +21,8 @@ type input struct {
 	Drain        *drain.Document
 	ExecutionARN string
 	Refresh      *refresh.Notice
-	Detail       struct{ ExecutionARN, Name, Status, Error, Cause string }
+	Campaign     *campaign.Document
+	Detail       struct{ StateMachineARN, ExecutionARN, Name, Status, Error, Cause string }
 	// Last is the document with which the execution in Detail ended, if that could be read.
 	Last *drain.Document `json:"-"`
 }
@@ -28,6 +30,9 @@ type input struct {
 type message struct{ subject, text, link string }
 
 func compose(deployment config.Deployment, in input, now time.Time) message {
+	if in.ofCampaign(deployment) {
+		return campaignMessage(deployment, in)
+	}
 	if n := in.Refresh; n != nil {
 		lines := []string{
 			"The instance refresh of group " + n.Group + " was cancelled, because " + n.Why +

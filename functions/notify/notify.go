@@ -1,6 +1,6 @@
 // Package notify tells people of failed, blocked and harmful drains, and of their end. An EventBridge rule calls it for a
 // failure. The state machine calls it for the others, and goes on whatever it answers. The sweep calls it about a held
-// instance, and the refresh function when it has stopped a roll.
+// instance, and the refresh function when it has stopped a roll. It tells of the end of each campaign too.
 package notify
 
 import (
@@ -36,7 +36,7 @@ func notify(ctx context.Context, env *lambdaenv.Env, in input) (any, error) {
 	if in.Detail.Error == string(failure.HandedOver) {
 		return nil, nil // The drain goes on, and its successor tells how it ends.
 	}
-	if in.Detail.ExecutionARN != "" {
+	if in.Detail.ExecutionARN != "" && !in.ofCampaign(env.Deployment) {
 		in.Last = lastDocument(ctx, env, in)
 	}
 	message := compose(env.Deployment, in, env.Now())

@@ -94,7 +94,12 @@ func (g *watched) stop(ctx context.Context, env *lambdaenv.Env, stop refresh.Sto
 	if now, err := env.AWS.Refresh(ctx, g.Name, ""); err != nil || now.ID != g.refresh.ID || now.Status != refresh.InProgress {
 		return err
 	}
-	cancelled, err := env.AWS.CancelRefresh(ctx, g.Name)
+	cancel := env.AWS.CancelRefresh
+	// A blocked drain can last for days, and the campaign's rollback may be what unblocks it.
+	if marks.HoldIn(g.Tags).RollsBack {
+		cancel = env.AWS.CancelRefreshAtOnce
+	}
+	cancelled, err := cancel(ctx, g.Name)
 	if !cancelled {
 		return err
 	}
@@ -111,7 +116,8 @@ func (g *watched) stop(ctx context.Context, env *lambdaenv.Env, stop refresh.Sto
 // forgetRoll takes the tag of a roll that is over off its group.
 func (g *watched) forgetRoll(ctx context.Context, env *lambdaenv.Env, regardless bool) (err error) {
 	roll, tagged := refresh.RollIn(g.Tags), g.refresh
-	if roll.RefreshID == "" || g.unread {
+	// A campaign may sleep for an hour, and has yet to read why its refresh was stopped.
+	if roll.RefreshID == "" || g.unread || marks.HoldIn(g.Tags).RefreshID == roll.RefreshID && !regardless {
 		return nil
 	}
 	if tagged.ID != roll.RefreshID && !regardless {

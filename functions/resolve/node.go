@@ -160,7 +160,7 @@ func (r *resolver) found(cluster string, node *kube.Node) stage.Result {
 	}
 	d.Candidates = nil
 	d.SetNode(node.Name, node.UID, r.Now())
-	if node.ManagedByKarpenter() {
+	if node.ManagedByKarpenter() && !d.Request.ByCampaign() {
 		return d.End(drain.Ignored, "Karpenter drains node "+node.Name)
 	}
 	if node.NoProviderID {

@@ -31,7 +31,24 @@ func (r restorer) restore(ctx context.Context, node *kube.Node, instance cloud.I
 	if deadline, err := r.comingDeadline(ctx, node, instance); err != nil || deadline != "" {
 		return err
 	}
+	if campaign, err := r.finishingCampaign(ctx, node); err != nil || campaign != "" && node.Unschedulable {
+		return err
+	}
 	return r.undo(ctx, node, instance, over, "the instance has survived its event")
+}
+
+// finishingCampaign names the campaign that is about to take the instance down, or returns "". Its document may have
+// rebooted the machine once already.
+func (r restorer) finishingCampaign(ctx context.Context, node *kube.Node) (string, error) {
+	claim := node.CampaignClaim()
+	if claim.Turn != marks.Finishing || claim.Stack != r.Deployment.Name {
+		return "", nil
+	}
+	campaign, err := executions.Campaign(ctx, r.AWS, r.Deployment, claim.Campaign)
+	if err != nil || !campaign.Running() {
+		return "", err
+	}
+	return claim.Campaign, nil
 }
 
 // undo ends the claims of the given executions and, if no other is left, returns the Node to service.

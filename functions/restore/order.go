@@ -69,6 +69,9 @@ func (r restorer) restoreNow(ctx context.Context, found *kube.Node, instance clo
 			return false, deadline, err
 		}
 	}
+	if campaign, err := r.finishingCampaign(ctx, node); err != nil || campaign != "" {
+		return false, "campaign " + campaign + " is taking it down: `drainctl cancel " + campaign + "` stops that", err
+	}
 	var over []string
 	for _, claim := range node.Marks.Claims {
 		if !r.ours(claim.Execution) {

@@ -19,7 +19,9 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/hooks"
 	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/ownership"
+	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
@@ -99,6 +101,7 @@ func describe(hooked []string, d config.Deployment) string {
 
 // uninstall runs after the sweep is deleted, and before anything that a drain needs.
 func uninstall(ctx context.Context, env *lambdaenv.Env) error {
+	stopCampaigns(ctx, env)
 	running, err := awaitDrains(ctx, env)
 	if err != nil {
 		env.Log.Warn("cannot wait for running drains", "error", err)
@@ -106,6 +109,10 @@ func uninstall(ctx context.Context, env *lambdaenv.Env) error {
 	groups, err := env.AWS.Groups(ctx)
 	plan := hooks.Plan{Deployment: env.Deployment, Groups: groups}
 	for _, group := range groups {
+		// After a change to observe mode, no other role may still end a campaign's refresh, which would go on with no drains.
+		if hold := marks.HoldIn(group.Tags); hold.Stack == env.Deployment.Name {
+			err = errors.Join(err, env.AWS.Release(ctx, group.Name, hold))
+		}
 		err = errors.Join(err, leave(ctx, env, plan, group))
 	}
 	if env.Deployment.Observes() {
@@ -116,7 +123,17 @@ func uninstall(ctx context.Context, env *lambdaenv.Env) error {
 	if failed := env.AWS.WithAttempts(2).Invoke(ctx, refresh, map[string]bool{"uninstall": true}, new(json.RawMessage)); failed != nil {
 		env.Log.Warn("cannot take the marks of instance refreshes off", "error", failed)
 	}
+	// A step that was running at the first call may have marked a Node again.
+	stopCampaigns(ctx, env)
 	return errors.Join(err, stopAll(ctx, env, running))
+}
+
+// stopCampaigns also takes their marks off. As with those of refreshes, a failure must not keep the stack from going.
+func stopCampaigns(ctx context.Context, env *lambdaenv.Env) {
+	function := config.FunctionName(env.Deployment.Name, stage.CampaignFunction)
+	if err := env.AWS.WithAttempts(2).Invoke(ctx, function, map[string]bool{"uninstall": true}, new(json.RawMessage)); err != nil {
+		env.Log.Warn("cannot stop the campaigns, and take their marks off", "error", err)
+	}
 }
 
 // stopAll is needed because a state machine is not deleted while one of its executions sleeps.

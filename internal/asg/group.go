@@ -29,6 +29,7 @@ type Group struct {
 	Tags      map[string]string
 	Balancers []balancing.ID // attached to the group itself
 	Desired   int
+	Min       int
 	// Members are in order of ID. They are absent unless the group was read with them.
 	Members []Member
 

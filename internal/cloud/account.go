@@ -105,6 +105,9 @@ func Denied(err error) bool {
 	return hasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AuthorizationError")
 }
 
+// Invalid reports whether Auto Scaling refused a call for what it asks.
+func Invalid(err error) bool { return hasCode(err, "ValidationError") }
+
 // Unanswered reports whether a call failed without any answer from AWS.
 func Unanswered(err error) bool {
 	_, answered := errors.AsType[smithy.APIError](err)

@@ -30,8 +30,10 @@ type Execution struct {
 	StartedAt time.Time `json:"startedAt"`
 	StoppedAt time.Time `json:"stoppedAt,omitzero"`
 	Redrives  int       `json:"redrives"`
-	// A list of executions leaves out the error's name and the output.
+	// A list of executions leaves out these.
 	FailedWith failure.Name `json:"-"`
+	Cause      string       `json:"-"`
+	Input      string       `json:"-"`
 	Output     string       `json:"-"`
 }
 
@@ -74,7 +76,8 @@ func (a *Account) Execution(ctx context.Context, arn string) (Execution, error) 
 	return Execution{
 		ARN: arn, Name: ExecutionName(arn), Status: string(output.Status), Redrives: int(aws.ToInt32(output.RedriveCount)),
 		StartedAt: aws.ToTime(output.StartDate), StoppedAt: aws.ToTime(output.StopDate),
-		FailedWith: failure.Name(aws.ToString(output.Error)), Output: aws.ToString(output.Output),
+		FailedWith: failure.Name(aws.ToString(output.Error)), Cause: failure.MessageIn(aws.ToString(output.Cause)),
+		Input: aws.ToString(output.Input), Output: aws.ToString(output.Output),
 	}, nil
 }
 

@@ -62,7 +62,7 @@ func (a *Account) groups(ctx context.Context, withMembers bool, names ...string)
 func groupOf(from types.AutoScalingGroup) asg.Group {
 	group := asg.Group{
 		Name: aws.ToString(from.AutoScalingGroupName), Tags: map[string]string{}, Desired: int(aws.ToInt32(from.DesiredCapacity)),
-		Launches:   configurationOf(from.LaunchTemplate, from.MixedInstancesPolicy),
+		Min: int(aws.ToInt32(from.MinSize)), Launches: configurationOf(from.LaunchTemplate, from.MixedInstancesPolicy),
 		Rebalances: aws.ToBool(from.CapacityRebalance), ELBHealthChecks: strings.Contains(aws.ToString(from.HealthCheckType), "ELB"),
 		WarmPool: from.WarmPoolConfiguration != nil, Warmup: seconds(from.HealthCheckGracePeriod),
 	}

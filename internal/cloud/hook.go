@@ -117,5 +117,5 @@ func actionExisted(err error) (bool, error) {
 
 // invalid reads the message, because Auto Scaling has one code for every kind of "no such thing".
 func invalid(err error, phrase string) bool {
-	return hasCode(err, "ValidationError") && strings.Contains(strings.ToLower(err.Error()), phrase)
+	return Invalid(err) && strings.Contains(strings.ToLower(err.Error()), phrase)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"github.com/nodedrainer/node-drainer/internal/asg"
-	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/refresh"
 )
 
@@ -68,7 +67,7 @@ func (a *Account) Roles(ctx context.Context, group asg.Group, r refresh.Refresh)
 		target = group.Launches
 	}
 	if err == nil && r.SkipMatching {
-		target.Templates, err = a.numbered(ctx, target.Templates)
+		target.Templates, err = a.Numbered(ctx, target.Templates)
 	}
 	if err != nil {
 		return nil, err
@@ -85,8 +84,17 @@ func (a *Account) Roles(ctx context.Context, group asg.Group, r refresh.Refresh)
 	return roles, nil
 }
 
-// numbered replaces $Latest and $Default: an instance names the version that it was launched from.
-func (a *Account) numbered(ctx context.Context, templates []asg.Template) ([]asg.Template, error) {
+// ToReplace returns the instances that a refresh would replace, or has yet to.
+func (a *Account) ToReplace(ctx context.Context, group asg.Group, r refresh.Refresh) ([]string, error) {
+	if r.StartedAt.IsZero() {
+		r.StartedAt = time.Now().Add(24 * time.Hour) // After every launch, even by a clock that is wrong.
+	}
+	roles, err := a.Roles(ctx, group, r)
+	return group.IDs(func(m asg.Member) bool { return roles[m.ID] == refresh.Old }), err
+}
+
+// Numbered replaces $Latest and $Default: an instance names the version that it was launched from.
+func (a *Account) Numbered(ctx context.Context, templates []asg.Template) ([]asg.Template, error) {
 	templates = slices.Clone(templates)
 	for i, template := range templates {
 		if !strings.HasPrefix(template.Version, "$") {
@@ -146,31 +154,5 @@ func (a *Account) WhyNoSkipMatching(ctx context.Context, c asg.Configuration) (s
 	return "", nil
 }
 
-// CancelRefresh cancels the group's active refresh, and reports whether there was one.
-func (a *Account) CancelRefresh(ctx context.Context, group string) (bool, error) {
-	input := &autoscaling.CancelInstanceRefreshInput{AutoScalingGroupName: &group}
-	_, err := autoscaling.NewFromConfig(a.config).CancelInstanceRefresh(ctx, input)
-	if hasCode(err, "ActiveInstanceRefreshNotFound") {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// TagRoll notes on a group which refresh drainctl has started, or the stack has cancelled.
-func (a *Account) TagRoll(ctx context.Context, group string, roll refresh.Roll) error {
-	_, err := autoscaling.NewFromConfig(a.config).CreateOrUpdateTags(ctx, &autoscaling.CreateOrUpdateTagsInput{Tags: rollTag(group, roll)})
-	return err
-}
-
-// UntagRoll undoes TagRoll.
-func (a *Account) UntagRoll(ctx context.Context, group string, roll refresh.Roll) error {
-	_, err := autoscaling.NewFromConfig(a.config).DeleteTags(ctx, &autoscaling.DeleteTagsInput{Tags: rollTag(group, roll)})
-	return err
-}
-
-func rollTag(group string, roll refresh.Roll) []types.Tag {
-	return []types.Tag{{
-		ResourceType: new("auto-scaling-group"), ResourceId: &group,
-		Key: new(marks.TagRoll), Value: new(roll.String()), PropagateAtLaunch: new(false),
-	}}
-}
+// NoSuchVersion reports whether EC2 has answered that a launch template lacks the version that was named.
+func NoSuchVersion(err error) bool { return hasCode(err, "InvalidLaunchTemplateId.VersionNotFound") }

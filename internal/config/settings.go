@@ -5,6 +5,7 @@
 package config
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/timing"
@@ -26,6 +27,7 @@ type Settings struct {
 	Hooks            Hooks         `json:"hooks" doc:"Which groups are held by a termination hook."`
 	Launch           Launch        `json:"launch" doc:"The launch hook."`
 	Refresh          Refresh       `json:"refresh,omitzero" doc:"Instance refreshes of the hooked groups, whoever starts them."`
+	Campaigns        Campaigns     `json:"campaigns,omitzero" doc:"What campaigns may do to instances."`
 	Notify           Notify        `json:"notify" doc:"Notifications."`
 	Existing         Existing      `json:"existing,omitzero" doc:"What is in the account already, so that the stack uses it and does not fail to make it. Never list what the stack itself made: the next deploy would delete it."`
 	LogRetentionDays int           `json:"logRetentionDays" doc:"Days to keep logs; a value that CloudWatch Logs offers."`
@@ -114,6 +116,17 @@ type Launch struct {
 type Refresh struct {
 	MarkNodes bool      `json:"markNodes" doc:"While a refresh runs, steer pods away from the Nodes that it will replace, and keep its new Nodes from the cluster-autoscaler's scale-down."`
 	OnFailure OnFailure `json:"onFailure" doc:"What becomes of a refresh when a drain fails, moved pods do not run again, or a new instance takes no pods. One that drainctl roll started is always cancelled."`
+}
+
+// Campaigns holds the rights that only campaigns need.
+type Campaigns struct {
+	Allow     []Right  `json:"allow,omitempty" doc:"Any of reboot, run and terminate. The stack has none of these rights unless it is listed. A roll by a campaign needs terminate."`
+	NodeRoles []string `json:"nodeRoles,omitempty" doc:"ARNs of the roles in your launch templates' instance profiles. Auto Scaling lets the stack name a template's version only if it may pass that role."`
+}
+
+// Allows reports whether any of the rights is listed.
+func (c Campaigns) Allows(rights ...Right) bool {
+	return slices.ContainsFunc(rights, func(right Right) bool { return slices.Contains(c.Allow, right) })
 }
 
 // Notify tunes notifications.

@@ -56,6 +56,7 @@ func (s *Settings) check() mistakes {
 	v.each("network.securityGroups", s.Network.SecurityGroups, `sg-[0-9a-f]+`, "a security group ID")
 	v.each("hooks.groups", s.Hooks.Groups, `[^:*?$]{1,255}`, "an Auto Scaling group's name")
 	v.optional("clusterRoleArn", s.ClusterRoleARN, `arn:[a-z-]+:iam::\d{12}:role/[\w+=,.@/-]+`, "a role's ARN")
+	v.campaigns(s.Campaigns)
 	v.optional("hooks.name", s.Hooks.Name, `[A-Za-z0-9_/-]{1,255}`, "a lifecycle hook's name")
 	v.optional("hooks.tag", s.Hooks.Tag, `[^=]+(=.*)?`, "KEY or KEY=VALUE")
 	v.each("existing.accessEntries", s.Existing.AccessEntries, clusterName, aClusterName)
@@ -120,6 +121,21 @@ func (v *validation) cluster(key string, c *Cluster) {
 	if !x509.NewCertPool().AppendCertsFromPEM([]byte(c.CA)) || strings.Contains(c.CA, "PRIVATE KEY") {
 		v.refuse(key+"ca", "expected the CA's certificate, and no key, as PEM or base64 of PEM")
 	}
+}
+
+func (v *validation) campaigns(c Campaigns) {
+	const mostNodeRoles = 10
+	for i, right := range c.Allow {
+		v.choice(fmt.Sprintf("campaigns.allow[%d]", i), right)
+	}
+	if c.Allows(MayRun) && !c.Allows(MayReboot) {
+		v.refuse("campaigns.allow", "a document is run only before a reboot: list reboot too")
+	}
+	if len(c.NodeRoles) > mostNodeRoles {
+		v.refuse("campaigns.nodeRoles", "there are %d, and the limit is %d: end a name with *", len(c.NodeRoles), mostNodeRoles)
+		return
+	}
+	v.each("campaigns.nodeRoles", c.NodeRoles, `arn:[a-z-]+:iam::\d{12}:role/[\w+=.@/-]{1,120}\*?`, "a role's ARN, which may end with *")
 }
 
 // overridable checks the sections that a policy can have too.

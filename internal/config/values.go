@@ -79,6 +79,21 @@ func (Action) Choices() []string {
 	return []string{string(ActionDrain), string(ActionCordon), string(ActionTaint), string(ActionIgnore)}
 }
 
+// Right is something that campaigns may do to an instance.
+type Right string
+
+// The rights.
+const (
+	MayReboot    Right = "reboot"
+	MayRun       Right = "run"
+	MayTerminate Right = "terminate"
+)
+
+// Choices lists the values that a user may write.
+func (Right) Choices() []string {
+	return []string{string(MayReboot), string(MayRun), string(MayTerminate)}
+}
+
 // Choice is a setting with a fixed set of values.
 type Choice interface{ Choices() []string }
 

@@ -85,9 +85,17 @@ func (r Rules) settleLoss(pod Pod) (Decision, bool) {
 	return decision, decision.Reason != ""
 }
 
-// staysInPlaceBecause returns why a drain that nobody can be asked about leaves the pod on an instance that lives on, or "".
+// outlivesReboot is false for a pod whose work a reboot would cut short. Unlike AWS's reboots, ours can wait for that.
+func (r Rules) outlivesReboot(pod Pod) bool {
+	protection, _ := r.askedProtection(pod)
+	return pod.isBare() && !r.allowsEvictingBare(pod) && !pod.runsToCompletion() && protection.Reason == ""
+}
+
+// staysInPlaceBecause returns why the drain leaves the pod on an instance that lives on, or "".
 func (r Rules) staysInPlaceBecause(pod Pod) string {
 	switch {
+	case r.ByHand && r.Fate == trigger.Rebooted && r.outlivesReboot(pod):
+		return "has no controller, and starts again after the reboot"
 	case r.ByHand || r.Fate == trigger.Terminated || pod.marked(AnnotationDrain, "evict"):
 		return ""
 	case r.Fate == trigger.WarmPool && r.awaitsCompletion(pod):
@@ -102,7 +110,9 @@ func (r Rules) staysInPlaceBecause(pod Pod) string {
 }
 
 // GuardsLocalData reports whether a volume on the instance's own disks can change a verdict, or be lost.
-func (r LossRules) GuardsLocalData() bool { return !r.ByHand && r.Fate != trigger.Rebooted }
+func (r LossRules) GuardsLocalData() bool {
+	return !r.Fate.KeepsDisks() || !r.ByHand && r.Fate != trigger.Rebooted
+}
 
 // ClaimSet remembers PersistentVolumeClaims from step to step.
 type ClaimSet PodSet

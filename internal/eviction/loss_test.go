@@ -26,6 +26,7 @@ func TestWhatMayBeLost(t *testing.T) {
 	bare, expendable, skipped := OwnedBy(""), Annotated("node-drainer/drain", "evict"), Annotated("node-drainer/drain", "skip")
 	fate := func(f trigger.Fate) rule { return func(r *eviction.Rules) { r.Fate = f } }
 	byHand := func(r *eviction.Rules) { r.Fate, r.ByHand = trigger.KeepsRunning, true }
+	ourReboot := func(r *eviction.Rules) { r.Fate, r.ByHand = trigger.Rebooted, true }
 	withForce := func(r *eviction.Rules) { r.EvictsBarePods = true }
 	due := func(r *eviction.Rules) { r.Deadline = After(20) }
 	anothers := func(r *eviction.Rules) { r.SharedDeadline = true }
@@ -56,6 +57,11 @@ func TestWhatMayBeLost(t *testing.T) {
 		"bare, at a reboot's deadline":     {Pod("a", bare), []rule{byHand, due, anothers}, "loss"},
 		"bare, rebooted":                   {Pod("a", bare), []rule{fate(trigger.Rebooted), due}, "stay"},
 		"bare and annotated, rebooted":     {Pod("a", bare, expendable), []rule{fate(trigger.Rebooted)}, "evict"},
+		"bare, our reboot":                 {Pod("a", bare), []rule{ourReboot}, "stay"},
+		"bare, our reboot, with force":     {Pod("a", bare), []rule{ourReboot, withForce}, "evict"},
+		"bare and protected, our reboot":   {Pod("a", bare, Protected), []rule{ourReboot}, "protection"},
+		"bare, runs once, our reboot":      {Pod("a", bare, runsOnce), []rule{ourReboot}, "completion"},
+		"bare, had its time, our reboot":   {Pod("a", bare, runsOnce), []rule{ourReboot, hadItsTime}, "loss"},
 		"bare, rebalanced":                 {Pod("a", bare), []rule{fate(trigger.KeepsRunning)}, "stay"},
 		"bare, warm pool":                  {Pod("a", bare), []rule{fate(trigger.WarmPool)}, "stay"},
 		"bare, runs once, warm pool":       {Pod("a", bare, runsOnce), []rule{fate(trigger.WarmPool)}, "completion"},

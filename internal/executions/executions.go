@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
@@ -153,17 +154,22 @@ func DrainName(arn string) string {
 	return successor[:strings.LastIndex(successor, "_")]
 }
 
-// DocumentIn returns the drain document that went into or came out of a Task, or nil.
-func DocumentIn(event types.HistoryEvent) *drain.Document {
-	var text *string
+// TextIn returns what went into or came out of a Task, or "".
+func TextIn(event types.HistoryEvent) string {
 	switch event.Type {
 	case types.HistoryEventTypeTaskStateEntered:
-		text = event.StateEnteredEventDetails.Input
+		return aws.ToString(event.StateEnteredEventDetails.Input)
 	case types.HistoryEventTypeTaskStateExited:
-		text = event.StateExitedEventDetails.Output
+		return aws.ToString(event.StateExitedEventDetails.Output)
+	default:
+		return ""
 	}
+}
+
+// DocumentIn returns that as a drain document, or nil. Of a campaign's, it has the summary and what was caught.
+func DocumentIn(event types.HistoryEvent) *drain.Document {
 	var document drain.Document
-	if text == nil || json.Unmarshal([]byte(*text), &document) != nil || document.Summary == "" {
+	if json.Unmarshal([]byte(TextIn(event)), &document) != nil || document.Summary == "" {
 		return nil
 	}
 	return &document

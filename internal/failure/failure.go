@@ -37,6 +37,20 @@ var Names = []Name{
 	IAMPermissionMissing, RequestRefused, DrainBlocked, ServiceUnavailable, StepFailed, UserStepFailed, GraphOutdated, HandedOver,
 }
 
+// The names under which only a campaign fails. docs/campaigns.md has a row for each.
+const (
+	CampaignRefused    Name = "CampaignRefused"
+	NodeTaken          Name = "NodeTaken"
+	DrainFailed        Name = "DrainFailed"
+	DocumentFailed     Name = "DocumentFailed"
+	NodeNotBack        Name = "NodeNotBack"
+	WorkloadsNotLanded Name = "WorkloadsNotLanded"
+	RollStopped        Name = "RollStopped"
+)
+
+// OfCampaigns lists those.
+var OfCampaigns = []Name{CampaignRefused, NodeTaken, DrainFailed, DocumentFailed, NodeNotBack, WorkloadsNotLanded, RollStopped}
+
 // Failure is an error with a name and a way out.
 type Failure struct {
 	Name Name   `json:"name"`

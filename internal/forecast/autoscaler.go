@@ -9,14 +9,11 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/eviction"
 	"github.com/nodedrainer/node-drainer/internal/harm"
 	"github.com/nodedrainer/node-drainer/internal/kube"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/serving"
 )
 
-const (
-	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-	safeToEvict       = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-	doNotDisrupt      = "karpenter.sh/do-not-disrupt"
-)
+const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 // autoscalers says which of them a cluster has. Both add nodes for Pending pods, and both evict pods by themselves
 // before they remove a node, so that no drain of ours has a say.
@@ -45,9 +42,9 @@ func namesClassic(name string) bool { return strings.HasSuffix(name, "cluster-au
 // removerOf names the autoscaler that may remove a node, or returns "".
 func (a autoscalers) removerOf(node *kube.Node) string {
 	switch {
-	case node.ManagedByKarpenter() && node.Annotation(doNotDisrupt) != "true":
+	case node.ManagedByKarpenter() && node.Annotation(marks.AnnotationDoNotDisrupt) != "true":
 		return "Karpenter"
-	case a.classic && !node.ManagedByKarpenter() && node.Annotation(scaleDownDisabled) != "true" &&
+	case a.classic && !node.ManagedByKarpenter() && node.Annotation(marks.AnnotationKept) != "true" &&
 		(node.InstanceID != "" || node.NoProviderID):
 		return "the cluster-autoscaler"
 	default:
@@ -57,7 +54,7 @@ func (a autoscalers) removerOf(node *kube.Node) string {
 
 func holdsOff(pod eviction.Pod, node *kube.Node) bool {
 	if node.ManagedByKarpenter() {
-		return pod.Annotations[doNotDisrupt] == "true"
+		return pod.Annotations[marks.AnnotationDoNotDisrupt] == "true"
 	}
 	return pod.Annotations[safeToEvict] == "false"
 }

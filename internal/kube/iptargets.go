@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -90,9 +91,17 @@ func (c *Client) ingressesByIP(ctx context.Context, named map[string]bool) error
 
 // getJSON reads a kind that the scheme lacks. One that the cluster lacks too has no objects.
 func (c *Client) getJSON(ctx context.Context, path string, into any) error {
+	return c.getJSONWith(ctx, path, nil, into)
+}
+
+func (c *Client) getJSONWith(ctx context.Context, path string, query url.Values, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	result := c.core.Get().AbsPath(path).SetHeader("Accept", "application/json").Do(ctx)
+	request := c.core.Get().AbsPath(path).SetHeader("Accept", "application/json")
+	for key := range query {
+		request.Param(key, query.Get(key))
+	}
+	result := request.Do(ctx)
 	if err := result.Error(); apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {

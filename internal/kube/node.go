@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,8 +32,10 @@ type Node struct {
 	Name, UID, InstanceID, BootID string
 	Ready, Unreachable            bool
 	Unschedulable                 bool
-	Labels                        map[string]string
-	Marks                         marks.Record
+	// Deleted says that only a finalizer keeps it.
+	Deleted bool
+	Labels  map[string]string
+	Marks   marks.Record
 	// BrokenSince is when the kubelet or its container runtime stopped being healthy, or zero.
 	BrokenSince time.Time
 	// NoProviderID says that only its Addresses, which are IP addresses and host names, tie the Node to a machine.
@@ -53,7 +56,7 @@ func nodeOf(node *corev1.Node) *Node {
 		BootID: node.Status.NodeInfo.BootID, Unschedulable: node.Spec.Unschedulable, Labels: node.Labels,
 		version: node.ResourceVersion, annotations: node.Annotations, taints: node.Spec.Taints, Allocatable: node.Status.Allocatable,
 	}
-	n.NoProviderID, n.createdAt = node.Spec.ProviderID == "", node.CreationTimestamp.Time
+	n.NoProviderID, n.createdAt, n.Deleted = node.Spec.ProviderID == "", node.CreationTimestamp.Time, node.DeletionTimestamp != nil
 	for _, address := range node.Status.Addresses {
 		n.Addresses = append(n.Addresses, address.Address)
 	}
@@ -112,6 +115,11 @@ func (n *Node) mayBeExcluded() bool {
 
 // ManagedByKarpenter reports whether Karpenter manages the Node, and so drains it itself.
 func (n *Node) ManagedByKarpenter() bool { return n.Labels[ownership.KarpenterKey] != "" }
+
+// Zone returns the one that its labels name, or "".
+func (n *Node) Zone() string {
+	return cmp.Or(n.Labels[corev1.LabelTopologyZone], n.Labels[corev1.LabelFailureDomainBetaZone])
+}
 
 // Taints returns the Node's taints.
 func (n *Node) Taints() []corev1.Taint { return n.taints }

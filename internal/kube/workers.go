@@ -24,7 +24,10 @@ func (c *Client) HasSchedulableWorker(ctx context.Context) (found bool, err erro
 }
 
 // IsSchedulableWorker is the test of HasSchedulableWorker for a Node that was read.
-func (n *Node) IsSchedulableWorker() bool {
+func (n *Node) IsSchedulableWorker() bool { return !n.Unschedulable && n.IsWorker() }
+
+// IsWorker reports whether the Node takes pods from others, if it is not cordoned.
+func (n *Node) IsWorker() bool {
 	workers, err := labels.Parse(notWorkers)
-	return err == nil && !n.Unschedulable && workers.Matches(labels.Set(n.Labels))
+	return err == nil && workers.Matches(labels.Set(n.Labels))
 }

@@ -58,6 +58,24 @@ type Move struct {
 	Why  string `json:"why,omitempty"`
 }
 
+// MoveOf returns the move of one pod, which is told to stop after the given time.
+func MoveOf(pod eviction.Pod, since time.Time) Move {
+	move := Move{Kind: pod.Workload.Kind, Namespace: pod.Workload.Namespace, Name: pod.Workload.Name, Up: 1, Begun: true, Since: since}
+	if !pod.Ready {
+		move.Up, move.Down = 0, 1
+	}
+	if pod.OwnerKind == "ReplicaSet" {
+		move.ReplicaSet = pod.OwnerName
+	}
+	return move
+}
+
+// Plus returns the move with the pods of another of the same workload.
+func (m Move) Plus(other Move) Move {
+	m.Up, m.Down = m.Up+other.Up, m.Down+other.Down
+	return m
+}
+
 // ID returns the workload's.
 func (m Move) ID() serving.ID { return serving.ID{Kind: m.Kind, Namespace: m.Namespace, Name: m.Name} }
 

@@ -35,6 +35,9 @@ type Wait struct {
 	Off bool
 	// NodeGoes says that the instance is about to go, which frees what is Held.
 	NodeGoes bool
+	// RoomComes says that a campaign brings the node's room back once the drain has ended, and then looks at the workloads
+	// itself. SameNode says that it brings back this very node.
+	RoomComes, SameNode bool
 	// NextLookAt is when to look again, if the limit comes no sooner.
 	NextLookAt time.Time
 }
@@ -47,6 +50,14 @@ func (s Standing) Awaited() bool {
 	return s.State == Settling || s.State == Starting || s.State == Failing
 }
 
+// leavesToCampaign reports whether the workload waits for what only the end of the drain brings.
+func (w Wait) leavesToCampaign(s Standing) bool {
+	if s.State == Stranded {
+		return w.SameNode
+	}
+	return w.RoomComes && s.Pod.NoRoom != ""
+}
+
 // Report ends a round of CheckWorkloads, which has judged each open move.
 func (p *Progress) Report(standings map[serving.ID]Standing, wait Wait, now time.Time) stage.Result {
 	p.Moves = slices.DeleteFunc(p.Moves, func(m Move) bool {
@@ -54,7 +65,7 @@ func (p *Progress) Report(standings map[serving.ID]Standing, wait Wait, now time
 		return m.Up == 0 || judged && (standing.State == Landed || standing.State == Settling && wait.Over(now))
 	})
 	open := p.Open()
-	awaited := where(open, func(m Move) bool { return standings[m.ID()].Awaited() })
+	awaited := where(open, func(m Move) bool { return standings[m.ID()].Awaited() && !wait.leavesToCampaign(standings[m.ID()]) })
 	if len(awaited) > 0 && !wait.Over(now) {
 		worst := slices.MaxFunc(awaited, func(a, b Move) int { return int(standings[a.ID()].State - standings[b.ID()].State) })
 		summary := fmt.Sprintf("waiting for %s to be Ready elsewhere: %s: %s",
@@ -63,6 +74,8 @@ func (p *Progress) Report(standings map[serving.ID]Standing, wait Wait, now time
 	}
 	for _, move := range open {
 		switch standing := standings[move.ID()]; {
+		case wait.leavesToCampaign(standing):
+			p.settle(move, Unchecked, "the campaign looks again once the room is back: "+standing.Why)
 		case standing.State == Held && wait.NodeGoes:
 			p.settle(move, Unchecked, standing.Why)
 		case standing.State == Starting && wait.Off:

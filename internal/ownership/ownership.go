@@ -70,7 +70,7 @@ func BalancerOf(cluster string, tags map[string]string) bool {
 // ServesGroup reports whether a group runs the workers of a served cluster, selected or not.
 func ServesGroup(settings config.Settings, group asg.Group) bool {
 	cluster, tagged := ServedCluster(settings, group.Subject())
-	return (cluster != "" || !tagged && slices.Contains(settings.Hooks.Groups, group.Name)) && runsWorkers(group.Tags)
+	return (cluster != "" || !tagged && slices.Contains(settings.Hooks.Groups, group.Name)) && RunsWorkers(group.Tags)
 }
 
 // SelectsGroup reports whether a group is one whose instances we hold, and its cluster if its tags
@@ -120,9 +120,9 @@ func OnTermination(settings config.Settings, subject config.Subject) config.Acti
 	return action
 }
 
-// runsWorkers rules out kops's other groups: holding a control-plane instance for a drain that
+// RunsWorkers rules out kops's other groups: holding a control-plane instance for a drain that
 // needs its API would prolong an outage.
-func runsWorkers(tags map[string]string) bool {
+func RunsWorkers(tags map[string]string) bool {
 	for _, role := range []string{"master", "control-plane", "apiserver", "bastion"} {
 		for _, prefix := range []string{"k8s.io/role/", "k8s.io/cluster-autoscaler/node-template/label/node-role.kubernetes.io/"} {
 			if _, has := tags[prefix+role]; has {
@@ -165,7 +165,7 @@ func LeftAlone(r trigger.Request, settings config.Settings, subject config.Subje
 		return "it belongs to another cluster"
 	case r.Hook != "" && !settings.Observes():
 		return ""
-	case subject.InstanceTags[KarpenterKey] != "":
+	case subject.InstanceTags[KarpenterKey] != "" && !r.ByCampaign():
 		return "Karpenter drains it"
 	case cluster == "" && r.Trigger != trigger.Manual && !slices.Contains(settings.Hooks.Groups, subject.Group):
 		return "it has no cluster tag"

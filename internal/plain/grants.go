@@ -21,9 +21,16 @@ const (
 	// OtherGroups is a policy that keeps the roles off the groups that cannot have our hook. It is text, because
 	// the usual cluster tag has the cluster's name in its key, and a template cannot compute the key of an object.
 	OtherGroups = "OtherGroups"
-	// StepFunctions is a list of ARNs, with commas between them.
+	// StepFunctions and NodeRoles are lists of ARNs, with commas between them.
 	StepFunctions = "StepFunctions"
+	NodeRoles     = "NodeRoles"
 )
+
+// Launch is what terminate and some of campaigns.nodeRoles give together.
+const Launch config.Right = "launch"
+
+// May returns the attribute that is the stack's own account if its campaigns have a right, and otherwise no.
+func May(right config.Right) string { return "May" + string(right) }
 
 // Detour returns the attribute that is a state's name if the user has steps before that state.
 func Detour(state stage.Name) string { return "StepsBefore" + string(state) }
@@ -44,6 +51,18 @@ func Grants(settings string, stack arn.ARN) (map[string]any, error) {
 // grantsFor reports whether there was room to narrow the roles as far as the CDK would.
 func grantsFor(s config.Settings, stack arn.ARN) (values map[string]any, narrowed bool) {
 	values = map[string]any{StepFunctions: stepARNs(s, stack)}
+	values[NodeRoles] = cmp.Or(strings.Join(s.Campaigns.NodeRoles, ","), "arn:"+stack.Partition+":iam::"+noAccount+":role/none")
+	for _, name := range config.Right("").Choices() {
+		right := config.Right(name)
+		values[May(right)] = "no"
+		if s.Campaigns.Allows(right) && !s.Observes() {
+			values[May(right)] = stack.AccountID
+		}
+	}
+	values[May(Launch)] = "no"
+	if len(s.Campaigns.NodeRoles) > 0 {
+		values[May(Launch)] = values[May(config.MayTerminate)]
+	}
 	for _, point := range config.Points {
 		names, _ := s.StepOrder(point)
 		for _, state := range stage.AfterSteps(point) {
@@ -58,11 +77,11 @@ func grantsFor(s config.Settings, stack arn.ARN) (values map[string]any, narrowe
 		// No role may write, but the hooks that come off at the change are on the groups of the former settings.
 		scope = config.GroupScope{}
 	}
-	values[OtherGroups] = denyOutside(scope, stack.Partition)
+	values[OtherGroups] = denyOutside(scope, s.Campaigns, stack.Partition)
 	if len(encode(values)) <= answerRoom {
 		return values, true
 	}
-	values[OtherGroups] = denyOutside(config.GroupScope{}, stack.Partition)
+	values[OtherGroups] = denyOutside(config.GroupScope{}, s.Campaigns, stack.Partition)
 	return values, false
 }
 
@@ -82,9 +101,15 @@ func stepARNs(s config.Settings, stack arn.ARN) string {
 }
 
 // denyOutside leaves of the template's grants on all groups what the construct grants for the same settings.
-func denyOutside(scope config.GroupScope, partition string) string {
+func denyOutside(scope config.GroupScope, campaigns config.Campaigns, partition string) string {
 	const tag = "autoscaling:ResourceTag/"
 	onSelected := []string{"autoscaling:PutLifecycleHook", "autoscaling:CancelInstanceRefresh"}
+	if campaigns.Allows(config.MayReboot, config.MayTerminate) {
+		onSelected = append(onSelected, "autoscaling:SuspendProcesses")
+	}
+	if campaigns.Allows(config.MayTerminate) {
+		onSelected = append(onSelected, "autoscaling:TerminateInstanceInAutoScalingGroup", "autoscaling:StartInstanceRefresh")
+	}
 	onHooked := []string{"autoscaling:RecordLifecycleActionHeartbeat", "autoscaling:CompleteLifecycleAction"}
 	group := func(id, name string) string {
 		return fmt.Sprintf("arn:%s:autoscaling:*:*:autoScalingGroup:%s:autoScalingGroupName/%s", partition, id, name)

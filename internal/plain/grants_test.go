@@ -41,7 +41,7 @@ func TestTheGraphAndTheGrantFollowTheSteps(t *testing.T) {
 }
 
 func TestGroupsThatDoNotFitInAnAnswerAreWarnedOf(t *testing.T) {
-	for count, fits := range map[int]bool{13: true, 14: false} {
+	for count, fits := range map[int]bool{12: true, 13: false} {
 		var names []string
 		for i := range count {
 			names = append(names, fmt.Sprintf("g%039d", i))

@@ -17,6 +17,7 @@ const (
 	Cancelling  = "Cancelling"
 	RollingBack = "RollbackInProgress"
 	Successful  = "Successful"
+	Failed      = "Failed"
 )
 
 // Refresh is one instance refresh.
@@ -36,6 +37,11 @@ type Refresh struct {
 // Active reports whether the refresh keeps another from starting.
 func (r Refresh) Active() bool {
 	return slices.Contains([]string{Pending, InProgress, Baking, Cancelling, RollingBack}, r.Status)
+}
+
+// Cancellable reports whether it is going on as it was started.
+func (r Refresh) Cancellable() bool {
+	return slices.Contains([]string{Pending, InProgress, Baking}, r.Status)
 }
 
 // Replacing reports whether it may yet take an instance out of service.

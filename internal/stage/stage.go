@@ -19,6 +19,8 @@ type Stage struct {
 	// Exits are the Choice's other ways out.
 	Exits []Exit
 
+	// Then is where the answer "yes" leads, in a list whose order does not say.
+	Then Name
 	// Optional says that only an exit leads here, and that going on passes this stage by.
 	Optional bool
 	// SignsIn says that the function talks to a cluster.
@@ -61,8 +63,10 @@ type Notification struct {
 }
 
 // Named returns the stage of a Task. For any other state it returns the zero Stage.
-func Named(name Name) Stage {
-	for _, s := range Drain {
+func Named(name Name) Stage { return named(Drain, name) }
+
+func named(stages []Stage, name Name) Stage {
+	for _, s := range stages {
 		if s.Name == name {
 			return s
 		}
@@ -72,6 +76,9 @@ func Named(name Name) Stage {
 
 // Next returns where a drain goes when the stage is done.
 func (s Stage) Next() Name {
+	if s.Then != "" {
+		return s.Then
+	}
 	if s.UserStep != "" {
 		return places[s.Point].before
 	}

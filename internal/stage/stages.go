@@ -1,5 +1,5 @@
-// Package stage is the ordered list of a drain's stages. The state machine's graph, the routing
-// between steps, the functions that are deployed and the README's picture all come from it.
+// Package stage has the ordered lists of a drain's stages, and of a campaign's. The state machines' graphs, the routing
+// between steps, the functions that are deployed and the manual's pictures all come from them.
 package stage
 
 // Name is the name of a state of the state machine.

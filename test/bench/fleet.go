@@ -62,10 +62,14 @@ type fleet struct {
 	overdrawn map[string]func() bool
 }
 
-func (r *rig) openFleet(ctx context.Context, nodes int) (*fleet, error) {
+func (r *rig) openFleet(ctx context.Context, nodes int, zones ...string) (*fleet, error) {
 	f := &fleet{rig: r, overdrawn: map[string]func() bool{}}
-	err := each(ctx, setUpWorkers, make([]struct{}, nodes), func(ctx context.Context, _ struct{}) error {
-		instance, err := r.Account.AddInstance(account.InstanceSpec{Group: sandbox.GroupName})
+	places := make([]string, nodes)
+	for i := range places {
+		places[i] = zones[i%len(zones)]
+	}
+	err := each(ctx, setUpWorkers, places, func(ctx context.Context, zone string) error {
+		instance, err := r.Account.AddInstance(account.InstanceSpec{Group: sandbox.GroupName, Zone: zone})
 		if err == nil {
 			_, err = r.Join(ctx, instance, sandbox.NodeSpec{Name: instance.ID})
 		}
@@ -127,14 +131,15 @@ func (f *fleet) keepHouse(ctx context.Context) error {
 	return nil
 }
 
-// markedNodes counts those that bear anything of a refresh's.
+// markedNodes counts those that bear anything of a refresh's or a campaign's.
 func (f *fleet) markedNodes(ctx context.Context) (int, error) {
 	list, err := f.Cluster.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return 0, err
 	}
 	return len(slices.DeleteFunc(list.Items, func(node corev1.Node) bool {
-		tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == marks.TaintOld })
-		return !tainted && node.Labels[marks.LabelRefresh]+node.Annotations[marks.AnnotationRefresh]+node.Annotations[marks.AnnotationKept] == ""
+		tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == marks.TaintOld || t.Key == marks.TaintToGo })
+		notes := node.Annotations[marks.AnnotationRefresh] + node.Annotations[marks.AnnotationKept] + node.Annotations[marks.AnnotationCampaign]
+		return !tainted && !node.Spec.Unschedulable && node.Labels[marks.LabelRefresh]+notes == ""
 	})), nil
 }

@@ -57,6 +57,7 @@ var parts = []part{
 	{"scale", "notices", (*bench).manyNotices},
 	{"scale", "capped", (*bench).cappedNotices},
 	{"scale", "roll", (*bench).roll},
+	{"scale", "campaign", (*bench).campaign},
 }
 
 func main() {
@@ -84,7 +85,7 @@ func readFlags() (options, error) {
 	for _, c := range speedCases {
 		caseNames = append(caseNames, c.name)
 	}
-	flag.Func("only", "a `list` of sections: speed (or its parts races, default, protections, unserved, reaction), cost, size (or binaries, memory), scale (or notices, capped, roll)", oneOrMore(&o.only, partNames))
+	flag.Func("only", "a `list` of sections: speed (or its parts races, default, protections, unserved, reaction), cost, size (or binaries, memory), scale (or notices, capped, roll, campaign)", oneOrMore(&o.only, partNames))
 	flag.Func("cases", "a `list` of speed cases: "+strings.Join(caseNames, ", "), oneOrMore(&o.cases, caseNames))
 	flag.IntVar(&o.runs, "runs", 3, "how often each speed case is run for each contender")
 	flag.DurationVar(&o.transitionDelay, "transition-delay", 0, "speed: assume this delay per state; runs only the stack, cold, with no verdict")

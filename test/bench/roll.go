@@ -16,7 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nodedrainer/node-drainer/cmd/drainctl/roll"
+	"github.com/nodedrainer/node-drainer/internal/refresh"
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/child"
@@ -92,7 +92,7 @@ func (f *rolled) measure(ctx context.Context, b *bench, r *rig, boot time.Durati
 	if err := r.AllowReplaceFirst(ctx, namespace); err != nil {
 		return err
 	}
-	group, err := r.openFleet(ctx, f.nodes)
+	group, err := r.openFleet(ctx, f.nodes, account.Zone)
 	if err != nil {
 		return err
 	}
@@ -102,19 +102,19 @@ func (f *rolled) measure(ctx context.Context, b *bench, r *rig, boot time.Durati
 	began := time.Now()
 	switch f.way {
 	case helped:
-		err = rollByDrainctl(ctx, b, r)
+		err = b.drainctl(ctx, r, "roll", sandbox.GroupName, "--yes")
 	case helpOff:
 		err = rollByAPI(ctx, r)
 	default:
 		err = rollByFloor(ctx, group)
 	}
-	refresh, unread := latestRefresh(ctx, r)
+	latest, unread := latestRefresh(ctx, r)
 	if done(); errors.Join(err, unread, house.Wait()) != nil {
 		return fmt.Errorf("the roll of %d nodes: %w", f.nodes, errors.Join(err, unread, house.Wait()))
 	}
 	batch := max(f.nodes*surgePercent/100, 1)
-	batches := 1 + (f.nodes-roll.Canaries(f.nodes, f.nodes)+batch-1)/batch
-	f.took, f.needs = refresh.EndTime.Sub(*refresh.StartTime), time.Duration(batches)*(boot+rollPodTime)
+	batches := 1 + (f.nodes-refresh.Canaries(f.nodes, f.nodes)+batch-1)/batch
+	f.took, f.needs = latest.EndTime.Sub(*latest.StartTime), time.Duration(batches)*(boot+rollPodTime)
 	if err := errors.Join(group.awaitReady(ctx), r.awaitQuiet(ctx)); err != nil {
 		return err
 	}
@@ -123,9 +123,9 @@ func (f *rolled) measure(ctx context.Context, b *bench, r *rig, boot time.Durati
 	return err
 }
 
-func rollByDrainctl(ctx context.Context, b *bench, r *rig) error {
+func (b *bench) drainctl(ctx context.Context, r *rig, args ...string) error {
 	var said strings.Builder
-	command := exec.CommandContext(ctx, b.checkout.Path("bin", "drainctl"), "roll", sandbox.GroupName, "--yes")
+	command := exec.CommandContext(ctx, b.checkout.Path("bin", "drainctl"), args...)
 	command.Env, command.Stdout, command.Stderr = r.Environ(), &said, &said
 	if err := errors.Join(child.Start(command), command.Wait()); err != nil {
 		return fmt.Errorf("%w: %s", err, said.String()[max(said.Len()-4000, 0):])
@@ -139,7 +139,7 @@ func rollByAPI(ctx context.Context, r *rig) error {
 		AutoScalingGroupName: new(sandbox.GroupName),
 		Preferences: &types.RefreshPreferences{
 			MinHealthyPercentage: new(int32(100)), MaxHealthyPercentage: new(int32(100 + surgePercent)),
-			CheckpointPercentages: []int32{roll.CanaryPercent, 100}, CheckpointDelay: new(int32(0)),
+			CheckpointPercentages: []int32{refresh.CanaryPercent, 100}, CheckpointDelay: new(int32(0)),
 		},
 	})
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)

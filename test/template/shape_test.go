@@ -34,7 +34,7 @@ func TestFunctionsRunOnArmAndLogToAGroupWithRetention(t *testing.T) {
 }
 
 func TestOnlyFunctionsThatSignInAreInTheVPC(t *testing.T) {
-	signIn := []string{"checkelb", "checkpods", "checkvolumes", "checkworkloads", "cordon", "deletenode", "deregister", "doctor", "evict", "observe", "refresh", "resolve", "restore", "taketurn", "verify"}
+	signIn := []string{"campaign", "checkelb", "checkpods", "checkvolumes", "checkworkloads", "cordon", "deletenode", "deregister", "doctor", "evict", "observe", "refresh", "resolve", "restore", "taketurn", "verify"}
 	for s, want := range map[*synthesized][]string{
 		defaults(t): nil, plain(t): append([]string{"launchcheck", "userstep"}, signIn...), platform(t): append([]string{"userstep"}, signIn...),
 		everySetting(t): append([]string{"launchcheck", "userstep"}, signIn...),
@@ -121,8 +121,8 @@ func TestAStepOfTheAppsOwnIsAStateThatMayBeInvoked(t *testing.T) {
 func TestGraphsAreFlatAndEndOnNoFailState(t *testing.T) {
 	s := everySetting(t)
 	machines := s.ours("AWS::StepFunctions::StateMachine")
-	if len(machines) != 2 {
-		t.Fatalf("%d state machines, want one for drains and one for launches", len(machines))
+	if len(machines) != 3 {
+		t.Fatalf("%d state machines, want one each for drains, launches and campaigns", len(machines))
 	}
 	for id, machine := range machines {
 		var definition struct {

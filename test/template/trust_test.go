@@ -67,7 +67,7 @@ func TestTheCDKsOwnValidationFindsNothing(t *testing.T) {
 
 var (
 	// unscopable matches the actions for which AWS has no resource-level permission. It has none for reading composite alarms.
-	unscopable = regexp.MustCompile(`^((ec2|autoscaling|elasticloadbalancing):Describe\w+|cloudwatch:DescribeAlarms|eks:ListClusters|xray:\w+|` +
+	unscopable = regexp.MustCompile(`^((ec2|autoscaling|elasticloadbalancing):Describe\w+|cloudwatch:DescribeAlarms|eks:ListClusters|ssm:ListCommandInvocations|xray:\w+|` +
 		`logs:(\w+LogDeliver(y|ies)|PutResourcePolicy|DescribeResourcePolicies|DescribeLogGroups))$`)
 	// wholeKind matches an ARN that stands for every resource of its kind.
 	wholeKind = regexp.MustCompile(`(^|/)\*$`)
@@ -108,13 +108,25 @@ func TestWriteActionsAreScoped(t *testing.T) {
 	onHooks := []string{
 		"autoscaling:CancelInstanceRefresh", "autoscaling:CompleteLifecycleAction", "autoscaling:PutLifecycleHook", "autoscaling:RecordLifecycleActionHeartbeat",
 	}
+	withRights := append([]string{
+		"eks:DescribeCluster", "autoscaling:StartInstanceRefresh", "autoscaling:SuspendProcesses", "autoscaling:TerminateInstanceInAutoScalingGroup",
+		// That is on any document. The instances are narrowed by another statement.
+		"ssm:SendCommand",
+	}, onHooks...)
 	for stack, also := range map[*synthesized][]string{
 		defaults(t): nil, mostClusters(t): nil, mostGroups(t): nil,
-		longestClusters(t): onHooks, plain(t): append([]string{"eks:DescribeCluster"}, onHooks...), everySetting(t): append([]string{"eks:DescribeCluster"}, onHooks...),
+		longestClusters(t): onHooks, plain(t): withRights, everySetting(t): withRights,
 	} {
 		if got, want := stack.unscoped(), slices.Sorted(slices.Values(slices.Concat(always, also))); !slices.Equal(got, want) {
 			t.Errorf("%s leaves unscoped\n%v, want\n%v", stack.name, got, want)
 		}
+	}
+}
+
+func TestByDefaultNoRoleMayRebootRunOrTerminate(t *testing.T) {
+	dangerous := regexp.MustCompile(`RebootInstances|SendCommand|TerminateInstance|StartInstanceRefresh|RunInstances|PassRole|SuspendProcesses`)
+	if found := dangerous.FindAllString(asJSON(defaults(t).ours("AWS::IAM::Policy")), -1); found != nil {
+		t.Errorf("the roles have %v", found)
 	}
 }
 
@@ -147,7 +159,9 @@ func TestOnlyLambdaItselfMayChangeNetworkInterfaces(t *testing.T) {
 			for _, holder := range append(items(inline), r.Properties) {
 				if document := at(holder, "PolicyDocument"); strings.Contains(asJSON(document), "NetworkInterface") {
 					// The other statements have values that only a deploy tells.
-					statements := slices.DeleteFunc(slices.Clone(items(at(document, "Statement"))), func(one any) bool { return at(one, "Resource") != "*" })
+					statements := slices.DeleteFunc(slices.Clone(items(at(document, "Statement"))), func(one any) bool {
+						return at(one, "Resource") != "*" || !strings.Contains(asJSON(one), "ec2:") || strings.Contains(asJSON(one), "Fn::")
+					})
 					policy, err := iam.Parse([]byte(asJSON(map[string]any{"Statement": statements})))
 					if err != nil {
 						t.Fatal(err)

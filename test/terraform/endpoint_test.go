@@ -102,7 +102,7 @@ func (e *endpoint) describeStack() string {
 		text += "<member><ParameterKey>" + key + "</ParameterKey><ParameterValue>" + html.EscapeString(given[key]) + "</ParameterValue></member>"
 	}
 	text += "</Parameters><Outputs>"
-	for _, key := range strings.Fields("StateMachineArn ConsoleLink TopicArn DeadLetterQueueUrl HookedGroups AwsAuthEntry Warnings Version") {
+	for _, key := range strings.Fields("StateMachineArn CampaignStateMachineArn ConsoleLink TopicArn DeadLetterQueueUrl HookedGroups AwsAuthEntry Warnings Version") {
 		text += "<member><OutputKey>" + key + "</OutputKey><OutputValue>any</OutputValue></member>"
 	}
 	return text + "</Outputs>"

@@ -1,3 +1,4 @@
+// Package roll is the progress and the display of `drainctl roll`. It makes no calls.
 package roll
 
 import (

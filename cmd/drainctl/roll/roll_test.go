@@ -9,35 +9,6 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/serving"
 )
 
-func TestSurge(t *testing.T) {
-	for _, c := range []struct {
-		text                      string
-		desired, percent, atATime int
-	}{
-		{"10%", 500, 10, 50}, {" 10 % ", 6, 10, 1}, {"2", 6, 34, 2}, {"1", 500, 1, 5}, {"99", 6, 100, 6}, {"3", 0, 100, 1},
-	} {
-		var s roll.Surge
-		if err := s.Set(c.text); err != nil || s.PercentOf(c.desired) != c.percent || s.AtATime(c.desired) != c.atATime {
-			t.Errorf("%q of %d: %d%%, %d at a time, %v", c.text, c.desired, s.PercentOf(c.desired), s.AtATime(c.desired), err)
-		}
-	}
-	for _, text := range []string{"", "%", "0", "0%", "-1", "101%", "1.5", "ten", "9999999999999999999"} {
-		if new(roll.Surge).Set(text) == nil {
-			t.Errorf("%q was accepted", text)
-		}
-	}
-}
-
-func TestUpToAHundredInstancesACountIsExact(t *testing.T) {
-	for desired := 1; desired <= 100; desired++ {
-		for count := 1; count <= desired; count++ {
-			if got := (roll.Surge{Count: count}).AtATime(desired); got != count || roll.Canaries(desired, desired) != 1 {
-				t.Fatalf("%d of %d came to %d, after %d canaries", count, desired, got, roll.Canaries(desired, desired))
-			}
-		}
-	}
-}
-
 func TestWhenARollIsOver(t *testing.T) {
 	running, failed := roll.Drain{}, roll.Drain{Failed: true}
 	for name, c := range map[string]struct {
@@ -75,14 +46,6 @@ func TestASummaryNamesWhatWasNotClean(t *testing.T) {
 	s.Add(drain.Receipt{Outcome: drain.Abandoned, Node: "c"})
 	if s.PodsMoved != 4 || s.PodsForced != 2 || len(s.Outages) != 1 || len(s.Unclean) != 2 {
 		t.Errorf("got %+v", s)
-	}
-}
-
-func TestInstancesThatAreUpToDateCountAsCanaries(t *testing.T) {
-	for _, c := range []struct{ old, size, want int }{{500, 500, 5}, {498, 500, 3}, {9, 10, 0}, {0, 10, 0}, {0, 0, 0}} {
-		if got := roll.Canaries(c.old, c.size); got != c.want {
-			t.Errorf("%d old of %d came to %d canaries, want %d", c.old, c.size, got, c.want)
-		}
 	}
 }
 

@@ -28,7 +28,7 @@ mock_provider "aws" {
   mock_resource "aws_cloudformation_stack" {
     defaults = {
       outputs = {
-        StateMachineArn = "machine", ConsoleLink = "link", TopicArn = "topic", DeadLetterQueueUrl = "queue"
+        StateMachineArn = "machine", CampaignStateMachineArn = "campaigns", ConsoleLink = "link", TopicArn = "topic", DeadLetterQueueUrl = "queue"
         HookedGroups    = "workers", AwsAuthEntry = "entry", Warnings = "None", SecretReaders = "notify,evict", Version = "v1"
       }
     }
