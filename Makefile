@@ -21,7 +21,7 @@ need_cluster = @test -n "$(CLUSTER)$(CONFIG)$(wildcard drainer.y*ml)$(findstring
 	{ echo "make $@ needs the cluster: run make $@ CLUSTER=NAME, or list it in drainer.yaml" >&2; exit 1; }
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: help demo quick test lint bench soak requests requests-short docs sandbox demo-parts real-nodes real-nodes-host deploy diff destroy logs release clean
+.PHONY: help demo quick test lint bench soak soak-campaigns requests requests-short docs sandbox demo-parts real-nodes real-nodes-host deploy diff destroy logs release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s  %s\n", $$1, $$2 }' Makefile
@@ -61,8 +61,11 @@ lint: sandbox $(TOOLS)/checks/.installed $(TOFU_TOOLS) ## Check the Go code, the
 bench: sandbox ## Measure speed, cost, size and scale (ARGS=-help lists the options)
 	cd test && $(OFFLINE) go run ./bench $(ARGS)
 
-soak: sandbox ## Run 1,000 drains in one world, under seeded faults
+soak: sandbox soak-campaigns ## Run 1,000 drains in one world, under seeded faults, after the campaigns
 	cd test && $(OFFLINE) go test -count=1 -timeout=3h -v ./soak -run '^TestSoak$$' -drains=1000 $(ARGS)
+
+soak-campaigns: sandbox ## Run 20 campaigns under those faults, and stop, pause and interrupt them
+	cd test && $(OFFLINE) go test -count=1 -timeout=1h -v ./soak -run '^TestCampaigns$$' -campaigns=20 $(ARGS)
 
 requests: real-nodes ## Count the requests that drains lose on real nodes (Linux, root)
 	$(OFFLINE) bin/requests $(ARGS)

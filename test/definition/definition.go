@@ -12,7 +12,7 @@ import (
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 )
 
-// Definition is as much of the States Language as the two graphs use.
+// Definition is as much of the States Language as the graphs use.
 type Definition struct {
 	StartAt string
 	States  map[string]State
@@ -29,22 +29,29 @@ type State struct {
 // Rule is one branch of a Choice.
 type Rule struct{ Variable, StringEquals, Next, Comment string }
 
-// Synthesize returns the definitions of a stack with the launch hook. dir is for scratch files.
-func Synthesize(ctx context.Context, checkout sandbox.Checkout, dir string) (drain, launch Definition, err error) {
+// Graphs holds a stack's definitions.
+type Graphs struct{ Drain, Launch, Campaign Definition }
+
+// Synthesize returns those of a stack with the launch hook. dir is for scratch files.
+func Synthesize(ctx context.Context, checkout sandbox.Checkout, dir string) (all Graphs, err error) {
 	settings := filepath.Join(dir, "drainer.yaml")
 	if err := os.WriteFile(settings, []byte("launch: {enabled: true}"), 0o600); err != nil {
-		return drain, launch, err
+		return all, err
 	}
 	template, err := checkout.SynthByApp(ctx, settings, filepath.Join(dir, "cdk.out"))
 	if err != nil {
-		return drain, launch, err
+		return all, err
 	}
 	texts, err := template.Definitions(sandbox.StackName, nil)
 	if err != nil {
-		return drain, launch, err
+		return all, err
 	}
-	err = errors.Join(json.Unmarshal([]byte(texts[sandbox.StackName]), &drain), json.Unmarshal([]byte(texts[config.LaunchName(sandbox.StackName)]), &launch))
-	return drain, launch, err
+	for name, graph := range map[string]*Definition{
+		sandbox.StackName: &all.Drain, config.LaunchName(sandbox.StackName): &all.Launch, config.CampaignName(sandbox.StackName): &all.Campaign,
+	} {
+		err = errors.Join(err, json.Unmarshal([]byte(texts[name]), graph))
+	}
+	return all, err
 }
 
 // Edge is a transition other than a Catch.

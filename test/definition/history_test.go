@@ -122,9 +122,16 @@ func walk(t *testing.T, w world, hookTimeout time.Duration) (events int, longest
 }
 
 func heartbeatsOnly(t *testing.T, beat func()) *cloud.Account {
-	answer := middleware.InitializeMiddlewareFunc("answer", func(context.Context, middleware.InitializeInput, middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+	return answering(t, func(any) any {
 		beat()
-		return middleware.InitializeOutput{Result: &autoscaling.RecordLifecycleActionHeartbeatOutput{}}, middleware.Metadata{}, nil
+		return &autoscaling.RecordLifecycleActionHeartbeatOutput{}
+	})
+}
+
+// answering returns an account whose calls reach no network.
+func answering(t *testing.T, output func(input any) any) *cloud.Account {
+	answer := middleware.InitializeMiddlewareFunc("answer", func(_ context.Context, in middleware.InitializeInput, _ middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+		return middleware.InitializeOutput{Result: output(in.Parameters)}, middleware.Metadata{}, nil
 	})
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	account, err := cloud.Open(t.Context(), awsconfig.WithRegion("us-east-1"), awsconfig.WithCredentialsProvider(aws.AnonymousCredentials{}),

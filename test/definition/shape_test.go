@@ -16,7 +16,7 @@ import (
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 )
 
-var drainGraph, launchGraph definition.Definition
+var drainGraph, launchGraph, campaignGraph definition.Definition
 
 func TestMain(m *testing.M) {
 	if err := synthesize(); err != nil {
@@ -35,13 +35,14 @@ func synthesize() error {
 	if err != nil {
 		return err
 	}
-	drainGraph, launchGraph, err = definition.Synthesize(context.Background(), checkout, dir)
+	all, err := definition.Synthesize(context.Background(), checkout, dir)
+	drainGraph, launchGraph, campaignGraph = all.Drain, all.Launch, all.Campaign
 	return errors.Join(err, os.RemoveAll(dir))
 }
 
 func TestEveryStateExplainsItselfAndNoneIsAHub(t *testing.T) {
 	oneSentence := regexp.MustCompile(`^[A-Z]([^.]|\.\w)+\.$`)
-	for _, graph := range []definition.Definition{drainGraph, launchGraph} {
+	for _, graph := range []definition.Definition{drainGraph, launchGraph, campaignGraph} {
 		ways := map[string][]string{}
 		for name, state := range graph.States {
 			for _, edge := range state.Edges() {
@@ -69,13 +70,18 @@ func TestEveryStateExplainsItselfAndNoneIsAHub(t *testing.T) {
 }
 
 func TestTheGraphHasEveryEdgeThatAStepMayAskFor(t *testing.T) {
-	for _, s := range stage.Drain {
-		task := drainGraph.States[string(s.Name)]
+	expectEdges(t, drainGraph, stage.Drain)
+	expectEdges(t, campaignGraph, stage.Campaign)
+}
+
+func expectEdges(t *testing.T, graph definition.Definition, stages []stage.Stage) {
+	for _, s := range stages {
+		task := graph.States[string(s.Name)]
 		if task.Parameters["stage"] != string(s.Name) || fmt.Sprint(task.Parameters["leadsTo"]) != fmt.Sprint(s.Answers()) || task.Catch[0].Next != string(stage.NeedsAttention) {
 			t.Errorf("%s: %+v", s.Name, task)
 		}
-		for _, name := range slices.Sorted(maps.Keys(drainGraph.States)) {
-			if reached := follow(drainGraph.States[task.Next], stage.Name(name)) == name; reached != s.LeadsTo(stage.Name(name)) {
+		for _, name := range slices.Sorted(maps.Keys(graph.States)) {
+			if reached := follow(graph.States[task.Next], stage.Name(name)) == name; reached != s.LeadsTo(stage.Name(name)) {
 				t.Errorf("from %s, asking for %s leads there: %t", s.Name, name, reached)
 			}
 		}

@@ -229,6 +229,14 @@ func TestAnImageThatNeverJoinsStopsTheRollAndCostsNoNode(t *testing.T) {
 
 var briefRoll = scene.Settings("{launch: {enabled: true}, drain: {keepServing: 8s}}")
 
+// crashFromNowOn leaves a StatefulSet's members as they are, and has each new one crash.
+func crashFromNowOn(t *testing.T, s *scene.Scene, name string) {
+	crashes := `{"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null},
+		"template": {"metadata": {"annotations": {"` + cluster.CrashLoop + `": "true"}}}}}`
+	_, err := s.Kube.AppsV1().StatefulSets(s.Namespace).Patch(t.Context(), name, "application/merge-patch+json", []byte(crashes), metav1.PatchOptions{})
+	s.Check(err)
+}
+
 // No sweep runs, so the canary's drain must stop the roll itself, before it lets its instance go.
 func TestAnImageOnWhichPodsCrashCostsOnlyTheCanary(t *testing.T) {
 	underBothRefreshes(t, briefRoll, func(t *testing.T, s *scene.Scene) {
@@ -237,11 +245,7 @@ func TestAnImageOnWhichPodsCrashCostsOnlyTheCanary(t *testing.T) {
 		for _, node := range old {
 			expect(t, len(s.PodsOn(node, "db")) == 1, "the scheduler has not spread the members")
 		}
-		// The members that run stay as they are, and each that is made from now on crashes.
-		crashes := `{"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null},
-			"template": {"metadata": {"annotations": {"` + cluster.CrashLoop + `": "true"}}}}}`
-		_, err := s.Kube.AppsV1().StatefulSets(s.Namespace).Patch(t.Context(), "db", "application/merge-patch+json", []byte(crashes), metav1.PatchOptions{})
-		s.Check(err)
+		crashFromNowOn(t, s, "db")
 
 		operator{t: t, s: s}.exits(1, "roll", workers, "--yes").says("the stack stopped the roll", "StatefulSet "+s.Namespace+"/db")
 

@@ -65,8 +65,8 @@ var (
 type drainCase struct {
 	name      string
 	workloads []workload
-	// spot drains on a spot notice and roll replaces four nodes. Any other drain is a scale-in.
-	spot, roll bool
+	// spot drains on a spot notice, roll replaces four nodes, and zone evacuates two of four. Any other drain is a scale-in.
+	spot, roll, zone bool
 	// alb makes the balancers ALBs, and not NLBs.
 	alb bool
 	// defaults leaves every setting as it is, and has the lag that users report of an ALB.
@@ -78,6 +78,7 @@ type drainCase struct {
 // cases has the slowest first, so that the hubs end at about the same time.
 var cases = []drainCase{
 	{name: "roll", roll: true, workloads: []workload{three, one}},
+	{name: "zone", zone: true, defaults: true, alb: true, workloads: []workload{three, two, one}},
 	{name: "defaults", defaults: true, alb: true, workloads: []workload{three, one}},
 	{name: "scale-in", workloads: []workload{three, two, one, stateful}},
 	{name: "spot", spot: true, defaults: true, alb: true, workloads: []workload{three, two, one}},

@@ -17,10 +17,14 @@ import (
 )
 
 func (r *round) drained() []sandbox.Node {
-	if r.roll {
+	switch {
+	case r.roll:
 		return r.workers
+	case r.zone:
+		return r.workers[:2]
+	default:
+		return r.workers[:1]
 	}
-	return r.workers[:1]
 }
 
 // drain returns when the drainer says that it is done.
@@ -31,6 +35,8 @@ func (r *round) drain(ctx context.Context) (err error) {
 		return r.drainByKubectl(ctx)
 	case r.roll:
 		err = r.command(ctx, r.checkout.Path("bin", "drainctl"), "roll", sandbox.GroupName, "--yes")
+	case r.zone:
+		err = r.command(ctx, r.checkout.Path("bin", "drainctl"), "drain", "--zone", account.Zone, "--yes")
 	case r.spot:
 		_, err = r.Account.InterruptSpot(id, account.Interruption{})
 	default:
@@ -41,9 +47,11 @@ func (r *round) drain(ctx context.Context) (err error) {
 			err = r.awaitDrained(ctx, node)
 		}
 	}
-	if err == nil && r.spot {
-		// EC2 would wait out the notice. An earlier end saves that time, and can only lose more requests.
-		return r.Account.Terminate(id)
+	for _, node := range r.drained() {
+		// EC2 would wait out a notice, and leave a zone's instances running. An earlier end can only lose more requests.
+		if err == nil && (r.spot || r.zone) {
+			err = r.Account.Terminate(node.InstanceID)
+		}
 	}
 	return err
 }

@@ -164,11 +164,15 @@ func (r *round) prepare(ctx context.Context) error {
 
 func (r *round) addNodes(ctx context.Context) (err error) {
 	workers := 3
-	if r.roll {
+	if r.roll || r.zone {
 		workers = 4
 	}
 	for i := range workers {
-		node, err := r.AddNode(ctx, sandbox.NodeSpec{Name: fmt.Sprintf("node-%d%c", r.Drain, 'a'+i), Instance: account.InstanceSpec{Spot: r.spot}})
+		instance := account.InstanceSpec{Spot: r.spot}
+		if r.zone && i >= 2 {
+			instance.Zone = account.Region + "b"
+		}
+		node, err := r.AddNode(ctx, sandbox.NodeSpec{Name: fmt.Sprintf("node-%d%c", r.Drain, 'a'+i), Instance: instance})
 		if err != nil {
 			return err
 		}

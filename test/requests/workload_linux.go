@@ -124,7 +124,8 @@ func (r *round) checkPlacement() error {
 				found++
 			}
 		}
-		if found != want && !r.roll {
+		// Of four nodes, a workload that is spread may have left out the first.
+		if found != want && !r.roll && (!r.zone || w.placement != spread) {
 			return fmt.Errorf("%s has %d pods of %s, and not %d", r.workers[0].Name, found, w.name, want)
 		}
 	}

@@ -19,10 +19,13 @@ type Drain struct {
 	scene *Scene
 }
 
-// Executions returns the executions so far, of any state machine in the account, that are about a
-// node or its instance, oldest first.
+// Executions returns the executions so far, of any stack in the account, that are about a node or its instance,
+// oldest first. Campaigns are not among them.
 func (s *Scene) Executions(node Node) []stepfunctions.Execution {
 	return slices.DeleteFunc(s.StepFunctions.Executions(), func(e stepfunctions.Execution) bool {
+		if strings.HasSuffix(e.StateMachineARN, "-campaign") {
+			return true
+		}
 		// An event may list many instances, so a name that has one decides.
 		if strings.HasPrefix(e.Name, "i-") {
 			return !strings.HasPrefix(e.Name, node.InstanceID)
@@ -144,4 +147,28 @@ func (d Drain) IsAnnounced() {
 			})
 		})
 	}
+}
+
+// StartCampaign is Start for a campaign, as the console or a schedule would.
+func (s *Scene) StartCampaign(format string, args ...any) Drain {
+	s.t.Helper()
+	name := fmt.Sprintf("campaign-%d", len(s.StepFunctions.Executions()))
+	arn, err := s.StepFunctions.Start(s.CampaignMachineARN(), name, fmt.Sprintf(format, args...))
+	s.Check(err)
+	return Drain{arn, s}
+}
+
+// Campaigns waits for the first count executions of campaigns to start.
+func (s *Scene) Campaigns(count int) (campaigns []Drain) {
+	s.t.Helper()
+	s.Eventually(fmt.Sprint(count, " campaigns have started"), func() bool {
+		campaigns = nil
+		for _, e := range s.StepFunctions.Executions() {
+			if e.StateMachineARN == s.CampaignMachineARN() {
+				campaigns = append(campaigns, Drain{e.ARN, s})
+			}
+		}
+		return len(campaigns) >= count
+	})
+	return campaigns[:count]
 }

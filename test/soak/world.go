@@ -68,6 +68,8 @@ type plan struct {
 	Calm bool
 	// Brief makes Lambda retry an event after seconds, where AWS takes a minute.
 	Brief bool
+	// Campaigns gives the stack their rights, and has groups replace their instances.
+	Campaigns bool
 	// WithoutVerify deploys blindverify in place of the verify function.
 	WithoutVerify bool
 }
@@ -81,6 +83,10 @@ func (p plan) settings() (usual, updated string) {
 	short := fmt.Sprintf("keepServing: %s, timeout: %s", shortKeepServing, shortTimeout)
 	policies := fmt.Sprintf("[{match: {group: %s-*}, drain: {%s}}, {match: {group: %s-*}, drain: {%[2]s, onTimeout: force}}]",
 		failing, short, forcing)
+	if p.Campaigns {
+		const format = "{campaigns: {allow: [reboot, run, terminate]}, drain: {maxConcurrent: %d}, hooks: {heartbeatTimeout: %s}}"
+		return fmt.Sprintf(format, p.AtOnce, "30m"), fmt.Sprintf(format, p.AtOnce, "20m")
+	}
 	const format = "{drain: {maxConcurrent: %d}, loadBalancers: {search: %t, albLag: %[5]s, nlbLag: %[6]s}, hooks: {heartbeatTimeout: %[3]s}, policies: %[4]s}"
 	return fmt.Sprintf(format, p.slots(), false, "30m", policies, albLag, nlbLag), fmt.Sprintf(format, p.slots(), true, "20m", policies, albLag, nlbLag)
 }
@@ -121,6 +127,9 @@ func newWorld(t *testing.T, p plan) *world {
 	usual, updated := p.settings()
 	s := scene.New(t, scene.OwnCluster(own), scene.Proxied(), scene.Undeployed(), scene.Quiet(), scene.Settings(usual), scene.Tuned(func(o *sandbox.Options) {
 		o.StepFunctions.StaleRedriveCount = true
+		if p.Campaigns {
+			o.BootTime, o.Account.RebootTime = 3*time.Second, 6*time.Second
+		}
 		if o.Lambda.AsyncRetryDelay = time.Minute; p.Brief {
 			o.Lambda.AsyncRetryDelay = 5 * time.Second
 		}
@@ -198,14 +207,17 @@ spec: {%[3]s, selector: {matchLabels: {budget: %[1]s}}}`
 
 func sharedBudget(i int) string { return fmt.Sprint("shared-", i) }
 
-// soak runs every drain, and returns what was seen once all is over.
-func (w *world) soak() evidence {
-	began := time.Now()
+func (w *world) startFaults() (stop func()) {
 	w.Lambda.SetFault(w.faultInvocation)
 	w.Account.SetFaults(w.faultCall)
 	w.Bus.SetFault(w.faultEvent)
 	w.Proxy.SetHook(w.faultRequest)
-	stop := w.startBackground()
+	return w.startBackground()
+}
+
+// soak runs every drain, and returns what was seen once all is over.
+func (w *world) soak() evidence {
+	began, stop := time.Now(), w.startFaults()
 
 	var drains sync.WaitGroup
 	room := semaphore.NewWeighted(int64(w.AtOnce))

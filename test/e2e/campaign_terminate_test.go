@@ -1,0 +1,91 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodedrainer/node-drainer/internal/marks"
+	"github.com/nodedrainer/node-drainer/test/sandbox"
+	"github.com/nodedrainer/node-drainer/test/sandbox/account"
+	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
+	"github.com/nodedrainer/node-drainer/test/scene"
+)
+
+func TestNodesAreReplacedOnlyOnceTheyAreDrained(t *testing.T) {
+	s := scene.New(t, campaigning, booting)
+	old := addNodes(s, 3)
+	s.Deployment("web", 3)
+	s.Budget("web", 1)
+	s.StatefulSet("held", 1, scene.On(old[0]), scene.Annotated("node-drainer/drain", "wait"))
+	lowest := s.LowestReady("web")
+	c := s.StartCampaign(`{"groups": ["workers"], "then": "terminate", "parallel": 2}`)
+	s.Drain(old[0]).Says("is protected")
+	expect(t, len(s.Account.LifecycleActions(old[0].InstanceID)) == 0, "the instance is on the hook, although its drain is blocked")
+
+	s.Check(s.Kube.AppsV1().StatefulSets(s.Namespace).Delete(t.Context(), "held", metav1.DeleteOptions{}))
+
+	expect(t, tallyOf(t, c).Done == 3 && lowest() >= 2, "not all were replaced, or the budget was broken")
+	for _, node := range old {
+		expect(t, s.Drain(node).Now().Stopped.Before(s.Hook(node).Started), "%s was on the hook before its drain had ended", node.Name)
+	}
+	expect(t, len(newNodes(s)) == 3, "%d new nodes", len(newNodes(s)))
+	expectNoMarks(t, s, newNodes(s)...)
+}
+
+func TestAnOldGroupIsRemovedDownToItsMinimum(t *testing.T) {
+	s := scene.New(t, campaigning, booting)
+	ctl, old, _ := operator{t: t, s: s}, addNodes(s, 2), s.Node("new", scene.InGroup("new"))
+	s.Deployment("web", 2, scene.On(old[0]))
+	remove := []string{"drain", "--group", workers, "--then", "terminate", "--decrement", "--yes"}
+	changeWorkers(s, account.Group{Min: 1})
+	ctl.exits(1, remove...).says("below its minimum size of 1")
+	changeWorkers(s, account.Group{})
+
+	ctl.exits(0, remove...).says("removed 2 of 2 nodes", "2 pods moved")
+
+	held := calls(s, "autoscaling:SuspendProcesses")
+	expect(t, len(held) == 1 && held[0].Params["ScalingProcesses.member.1"] == "AZRebalance" && len(suspended(s, workers)) == 0,
+		"the group should have been kept from rebalancing, from the first node to the last: %+v", held)
+
+	expect(t, len(newNodes(s)) == 0 && s.ReadyPods("web") == 2, "the group has launched replacements, or the pods do not run")
+}
+
+func TestAReplacementThatNeverJoinsStopsTheCampaign(t *testing.T) {
+	s := discovering(t, booting)
+	old := addNodes(s, 2)
+	s.BrokenImage.Store(true)
+
+	c := s.StartCampaign(`{"cluster": %q, "groups": ["workers"], "then": "terminate"}`, sandbox.ClusterName)
+
+	expectText(t, c.Fails("NodeNotBack"), "has no replacement after 30s", "has not joined the cluster")
+	expect(t, len(s.Executions(old[1])) == 0, "the second node was drained")
+}
+
+// The test plays Karpenter, which keeps a Node by a finalizer until its instance is gone.
+func TestKarpentersDriftedNodesAreDrainedByUsAndThenLeftToIt(t *testing.T) {
+	s := scene.New(t, campaigning)
+	nodes := []scene.Node{s.KarpentersNode("a", true), s.KarpentersNode("b", true), s.KarpentersNode("c", false)}
+	for _, node := range nodes[:2] {
+		patchNode(t, s, node, `{"metadata": {"finalizers": ["karpenter.sh/termination"]}}`)
+	}
+	s.GrantReplaceFirst()
+	s.Deployment("single", 1, scene.On(nodes[0]))
+	s.Expose("single")
+
+	c := s.StartCampaign(`{"drifted": true}`)
+	c.Says("draining")
+	expect(t, s.NodeObject(nodes[1]).Annotations[marks.AnnotationDoNotDisrupt] == "true", "Karpenter could choose the node that is next")
+	for _, node := range nodes[:2] {
+		s.Eventually("the Node is deleted", func() bool { return s.NodeObject(node).DeletionTimestamp != nil })
+		left := slices.DeleteFunc(s.PodsOn(node, "single"), func(p cluster.PodLife) bool { return !p.Gone.IsZero() })
+		expect(t, len(left) == 0 && c.Now().Status == "RUNNING", "the Node was deleted under a pod, or the campaign did not wait for Karpenter")
+		patchNode(t, s, node, `{"metadata": {"finalizers": null}}`)
+		s.Check(s.Account.Terminate(node.InstanceID))
+	}
+
+	tally := tallyOf(t, c)
+	expect(t, tally.Done == 2 && tally.ReplacedFirst == 1 && s.Unserved("single") == 0, "the tally is %+v, or the Service went unserved", tally)
+	expectNoMarks(t, s, nodes[2])
+}
