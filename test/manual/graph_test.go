@@ -7,10 +7,11 @@ import (
 )
 
 func TestPicturesOfTheStateMachines(t *testing.T) {
-	drain, launch, err := definition.Synthesize(t.Context(), checkout(t), t.TempDir())
+	all, err := definition.Synthesize(t.Context(), checkout(t), t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	generated(t, "docs/graph.svg", drain.SVG())
-	generated(t, "docs/launch-graph.svg", launch.SVG())
+	generated(t, "docs/graph.svg", all.Drain.SVG())
+	generated(t, "docs/launch-graph.svg", all.Launch.SVG())
+	generated(t, "docs/campaign-graph.svg", all.Campaign.SVG())
 }

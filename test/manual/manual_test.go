@@ -61,6 +61,11 @@ func TestEveryErrorHasATroubleshootingEntry(t *testing.T) {
 			t.Errorf("docs/troubleshooting.md has no heading %q", heading)
 		}
 	}
+	for _, name := range failure.OfCampaigns {
+		if row := "| `" + string(name) + "` |"; !strings.Contains(read(t, checkout(t).Path("docs", "campaigns.md")), row) {
+			t.Errorf("docs/campaigns.md has no row %q", row)
+		}
+	}
 }
 
 var (

@@ -15,10 +15,10 @@ var sampleBlock = regexp.MustCompile("(?s)<!-- sample ([\\w-]+) -->\n```text\n(.
 const duration = `\b(\d+(\.\d+)?[hms])+\b`
 
 var (
-	// generatedText matches what differs in each run: a ReplicaSet's pod, an instance, a refresh, a time, a self-test, and
-	// how often a step was repeated.
+	// generatedText matches what differs in each run: a ReplicaSet's pod, an instance, a refresh, a time, a campaign,
+	// a self-test, and how often a step was repeated.
 	generatedText = regexp.MustCompile(`-[bcdfghjklmnpqrstvwxz2-9]{6,10}-[bcdfghjklmnpqrstvwxz2-9]{5}\b|\bi-[0-9a-f]{17}|` +
-		`[0-9a-f]{8}-[0-9a-f-]{27}|[\d-]{8,10}T[\d:]{6,8}Z|\d\d:\d\d:\d\d| x\d+\b|selftest-[a-z2-7]{8}\b`)
+		`[0-9a-f]{8}-[0-9a-f-]{27}|[\d-]{8,10}T[\d:]{6,8}Z(-[a-z2-7]{4}\b)?|\d\d:\d\d:\d\d| x\d+\b|selftest-[a-z2-7]{8}\b`)
 	// durations matches each of them. Those in the first group are settings, and the others were measured.
 	durations = regexp.MustCompile(`(after ` + duration + `,|(timeout of|--for|^\d+ \d+ \S+) ` + duration + `)|` + duration)
 	// rollProgress matches the lines that a roll prints or not, by when it happens to look.

@@ -86,7 +86,7 @@ func row(key config.Key) string {
 	case config.Choice:
 		others := slices.DeleteFunc(slices.Clone(typed.Choices()), func(choice string) bool { return choice == fmt.Sprint(typed) })
 		value += " (or `" + strings.Join(others, "`, `") + "`)"
-	case []string:
+	case []string, []config.Right:
 		value = "`[]`"
 	}
 	return fmt.Sprintf("| `%s` | %s | %s |\n", key.Path, value, key.Doc)

@@ -23,6 +23,7 @@ import (
 
 var storySettings = `
 launch: {enabled: true}
+campaigns: {allow: [reboot, run, terminate]}
 drain: {replaceFirst: true}
 notify: {blockedAfter: 2s}
 policies:
@@ -45,7 +46,8 @@ type story struct {
 
 func TestSamples(t *testing.T) {
 	t.Run("stories", func(t *testing.T) {
-		for name, tell := range map[string]func(*testing.T){"a drain": aDrain, "a night": aNight, "rolls": rolls, "a trial": aTrial, "a self-test": aSelftest, "a window": aWindow} {
+		for name, tell := range map[string]func(*testing.T){"a drain": aDrain, "a night": aNight, "rolls": rolls, "a trial": aTrial, "a self-test": aSelftest, "a window": aWindow,
+			"reboots": reboots, "evacuations": evacuations, "several groups": severalGroups} {
 			t.Run(name, tell)
 		}
 	})
