@@ -26,7 +26,14 @@ func (n *Node) HasRole(record marks.RefreshRecord) bool { return rolePatch(n, re
 // SetRole gives the Node the marks of its role in a refresh, and with no role takes them off. A Node
 // that is gone needs neither.
 func (c *Client) SetRole(ctx context.Context, node *Node, record marks.RefreshRecord) error {
-	_, err := c.bringUp(ctx, node, func(node *Node) *nodePatch { return rolePatch(node, record) })
+	had := node.RefreshRecord().StateMachine
+	_, err := c.bringUp(ctx, node, func(node *Node) *nodePatch {
+		// Another stack may have made marks its own that were nobody's when the Node was read.
+		if owner := node.RefreshRecord().StateMachine; !slices.Contains([]string{"", had, record.StateMachine}, owner) {
+			return nil
+		}
+		return rolePatch(node, record)
+	})
 	if errors.Is(err, ErrNodeGone) {
 		return nil
 	}
