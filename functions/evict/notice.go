@@ -9,11 +9,12 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/queue"
 )
 
-// noticeTrustedFor is how long after its notice a pod may go without another. The reads of a plan can take some seconds.
-const noticeTrustedFor = 5 * time.Second
+// noticeTrustedFor is how long after its notice a pod may go without another.
+const noticeTrustedFor = 2 * time.Second
 
 // giveNotice tells the other drains of the pods that are about to take room which those could take too. It reports whether
-// the plan must be made again. That is so after each notice, since the view may have lost a replica meanwhile. A deadline asks nobody.
+// the plan must be made again. That is so after a pod's first notice, since the view may have lost a replica meanwhile.
+// A deadline asks nobody.
 func (r *round) giveNotice(ctx context.Context, plan eviction.Plan) (outdated bool, err error) {
 	now := r.Now()
 	taking := plan.Where(func(p eviction.Decision) bool {
@@ -22,8 +23,12 @@ func (r *round) giveNotice(ctx context.Context, plan eviction.Plan) (outdated bo
 	if len(taking) == 0 || r.DeadlineNear() {
 		return false, nil
 	}
+	var first bool
 	err = r.Leases().EditNotices(ctx, func(notices queue.Notices) bool {
 		outdated = r.view.TakeNotice(notices)
+		first = taking.Has(func(p eviction.Decision) bool {
+			return r.noticedAt[p.Pod.UID].IsZero() || !notices.Has(r.Doc.Node.Name, p.Pod.UID)
+		})
 		for _, decision := range taking {
 			notices.Give(r.Doc.Node.Name, decision.Pod.UID, r.Now())
 		}
@@ -35,5 +40,5 @@ func (r *round) giveNotice(ctx context.Context, plan eviction.Plan) (outdated bo
 	for _, decision := range taking {
 		r.noticedAt[decision.Pod.UID] = r.Now()
 	}
-	return true, nil
+	return first, nil
 }
