@@ -21,7 +21,7 @@ mock_provider "aws" {
   mock_resource "aws_cloudformation_stack" {
     defaults = {
       outputs = {
-        StateMachineArn = "", ConsoleLink = "", TopicArn = "", DeadLetterQueueUrl = "", HookedGroups = ""
+        StateMachineArn = "", CampaignStateMachineArn = "", ConsoleLink = "", TopicArn = "", DeadLetterQueueUrl = "", HookedGroups = ""
         AwsAuthEntry = "", Warnings = "", SecretReaders = "", Version = ""
       }
     }

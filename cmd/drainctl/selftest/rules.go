@@ -16,8 +16,6 @@ import (
 
 type rule = *eventbridge.DescribeRuleOutput
 
-const everyMinute = "rate(1 minute)"
-
 func (r *run) checkRules(ctx context.Context) error {
 	client, matched, whole := eventbridge.NewFromConfig(r.AWS.Config()), 0, true
 	for _, l := range listenersOf(r.Deployment) {
@@ -39,8 +37,8 @@ func (r *run) checkRules(ctx context.Context) error {
 		if len(l.samples) > 0 {
 			gets = append(gets, fmt.Sprintf("gets each of %d kinds of event", len(l.samples)))
 		}
-		if l.everyMinute {
-			gets = append(gets, "runs every minute")
+		if l.every != "" {
+			gets = append(gets, "runs every "+strings.TrimPrefix(l.every, "1 "))
 		}
 		matched += len(l.samples)
 		r.tell(evidence.Passed, r.function(l.function), strings.Join(gets, ", and "), "")
@@ -92,9 +90,9 @@ func (r *run) whatIsLost(ctx context.Context, client *eventbridge.Client, l list
 		}
 		need(s.name, matching)
 	}
-	if l.everyMinute {
-		need("the call of each minute", slices.DeleteFunc(slices.Clone(rules), func(found rule) bool {
-			return aws.ToString(found.ScheduleExpression) != everyMinute
+	if l.every != "" {
+		need("its scheduled call", slices.DeleteFunc(slices.Clone(rules), func(found rule) bool {
+			return aws.ToString(found.ScheduleExpression) != "rate("+l.every+")"
 		}))
 	}
 	slices.Sort(causes)

@@ -2,6 +2,7 @@ package selftest
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
@@ -19,21 +20,21 @@ type sample struct {
 
 // listener is a function that rules call, with all that must reach it.
 type listener struct {
-	function    string
-	samples     []sample
-	everyMinute bool
+	function string
+	samples  []sample
+	// every is the rate of its schedule, if it has one.
+	every string
 }
 
-const sampleInstance = "i-0123456789abcdef0"
+const (
+	sampleInstance = "i-0123456789abcdef0"
+	minute         = "1 minute"
+)
 
 func listenersOf(d config.Deployment) []listener {
-	var statuses, refreshes []sample
-	for _, status := range []string{"FAILED", "TIMED_OUT", "ABORTED", cloud.Running, cloud.Succeeded} {
-		statuses = append(statuses, sample{"a drain that is " + status, "aws.states", "Step Functions Execution Status Change", object{
-			"stateMachineArn": d.StateMachineARN, "executionArn": cloud.ExecutionARN(d.StateMachineARN, "sample"), "status": status,
-		}})
-	}
-	ends := statuses[:3]
+	var refreshes []sample
+	statuses := statusSamples("a drain", d.StateMachineARN)
+	ends, campaignEnds := statuses[:3], statusSamples("a campaign", config.CampaignName(d.StateMachineARN))[:3]
 	changes := []string{"Started", "Succeeded", "Failed", "Cancelled", "Rollback Started", "Rollback Succeeded", "Rollback Failed"}
 	for _, change := range changes {
 		refreshes = append(refreshes, sample{
@@ -41,14 +42,24 @@ func listenersOf(d config.Deployment) []listener {
 			object{"InstanceRefreshId": "sample", "AutoScalingGroupName": "sample"},
 		})
 	}
-	restore := listener{function: "restore", everyMinute: true}
+	restore := listener{function: "restore", every: minute}
 	if !d.Observes() {
 		restore.samples = ends
 	}
 	return []listener{
-		{"dispatch", triggerSamples(d), false}, {"notify", ends, false}, {"announce", statuses, false}, restore,
-		{"refresh", refreshes, true}, {"sweep", nil, true},
+		{"dispatch", triggerSamples(d), ""}, {"notify", slices.Concat(ends, campaignEnds), ""}, {"announce", statuses, ""}, restore,
+		{"refresh", refreshes, minute}, {"sweep", nil, minute}, {"campaign", campaignEnds, "5 minutes"},
 	}
+}
+
+// statusSamples begins with the three ways to fail.
+func statusSamples(what, machine string) (samples []sample) {
+	for _, status := range []string{"FAILED", "TIMED_OUT", "ABORTED", cloud.Running, cloud.Succeeded} {
+		samples = append(samples, sample{what + " that is " + status, "aws.states", "Step Functions Execution Status Change", object{
+			"stateMachineArn": machine, "executionArn": cloud.ExecutionARN(machine, "sample"), "status": status,
+		}})
+	}
+	return samples
 }
 
 func triggerSamples(d config.Deployment) []sample {
