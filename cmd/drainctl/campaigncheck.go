@@ -97,7 +97,11 @@ func (c *cli) checkNodes(
 			}
 			ended[claim.Campaign] = true
 		}
-		if absence := node.Absence(); absence != "" {
+		absence := node.Absence()
+		if request.SparesDrainedNodes() && node.DrainedByHandBefore(time.Now()) {
+			absence = campaignplan.KeptOut
+		}
+		if absence != "" {
 			check.Warnings = append(check.Warnings, "node "+node.Node+" is passed by: it "+absence)
 		} else {
 			candidates, objects[node.Node] = append(candidates, node.Candidate), node.Object

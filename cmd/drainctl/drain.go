@@ -83,7 +83,7 @@ terminate, the stack needs that right in campaigns.allow.`,
 	flags := command.Flags()
 	flags.BoolVar(&o.terminate, "terminate", false, "have Auto Scaling terminate and replace the instance, once it is drained")
 	flags.BoolVar(&o.Decrement, "decrement", false, "in a termination: shrink the group, and do not replace the instance")
-	flags.BoolVar(&o.Force, "force", false, "also evict pods that have no controller, as a termination does")
+	flags.BoolVar(&o.Force, "force", false, "also evict pods that have no controller, which nothing makes again")
 	flags.BoolVar(&o.Now, "now", false, "do not wait for drain.windows or drain.alarms")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask, whatever the plan shows")
 	flags.VarPF(&o.dryRun, "dry-run", "", "print the plan of this very command, and start nothing").NoOptDefVal = "true"
@@ -152,7 +152,10 @@ func (c *cli) drain(ctx context.Context, s *stack, reference string, o drainOpti
 	if o.dryRun {
 		return c.rehearseDrain(ctx, s, instanceID, o)
 	}
-	name := s.underWay(ctx, instanceID, o)
+	name, err := s.underWay(ctx, instanceID, o)
+	if err != nil {
+		return err
+	}
 	own := name == "" && !o.terminate
 	var terminatedAt time.Time
 	switch {
@@ -237,16 +240,20 @@ func (c *cli) rehearseDrain(ctx context.Context, s *stack, instanceID string, o 
 }
 
 // underWay returns the name of a running drain that does what was asked for, or "".
-func (s *stack) underWay(ctx context.Context, instanceID string, asked drainOptions) string {
+func (s *stack) underWay(ctx context.Context, instanceID string, asked drainOptions) (string, error) {
 	// Starting a drain has never needed the right to list them, and two drains of one node do no harm.
 	running, _ := s.drainsOf(ctx, instanceID, cloud.Running)
 	for _, o := range running {
+		// A termination, or a flag that frees its pods, is how an operator helps such a drain on.
+		if request := o.document.Request; request.ByCampaign() && !asked.terminate && !asked.Force && !asked.Now {
+			return "", badNews("nothing was started: %s is draining %s, and decides what becomes of it", request.By, instanceID)
+		}
 		byHand := o.Trigger == trigger.Manual && !asked.terminate && (!asked.Force || o.document.Request.Force)
 		if (byHand || o.OnHook() && o.document.Action != config.ActionCordon) && (!asked.Now || o.document.Request.Now) {
-			return o.Name
+			return o.Name, nil
 		}
 	}
-	return ""
+	return "", nil
 }
 
 // startByHand gives the input that a person would type into the console, so the same checks apply.

@@ -55,7 +55,7 @@ it is until it gives up, and until its pods are stopped regardless. -o wide adds
 			if err != nil {
 				return err
 			}
-			overviews = append(campaigns, overviews...)
+			overviews = l.merge(overviews, campaigns)
 			c.tellOfPauses(ctx, s)
 			c.print(overviews, func() {
 				switch {
@@ -77,6 +77,21 @@ it is until it gives up, and until its pods are stopped regardless. -o wide adds
 	command.Flags().Var(&since, "since", "only those that were running within this time")
 	command.Flags().UintVar(&l.limit, "limit", 50, "the most to show; 0 for all")
 	return command
+}
+
+// merge puts each campaign before the first drain that is older, and keeps to the limit.
+func (l listing) merge(drains, campaigns []overview) []overview {
+	for _, campaign := range campaigns {
+		at := slices.IndexFunc(drains, func(o overview) bool { return !o.StartedAt.After(campaign.StartedAt) })
+		if at < 0 {
+			at = len(drains)
+		}
+		drains = slices.Insert(drains, at, campaign)
+	}
+	if l.limit > 0 && uint(len(drains)) > l.limit {
+		return drains[:l.limit]
+	}
+	return drains
 }
 
 // choose returns the drains that the flags ask for. Only a drain's history tells its cluster and its node, so with

@@ -166,6 +166,12 @@ func (m *member) heldBack(ctx context.Context) (string, error) {
 	if m.Ran && m.Doc.Request.DocumentMayReboot() && (rested < nodeLag || !m.node.Ready && rested < m.Deployment.Launch.Timeout.Std()) {
 		return "its Node to show whether the document has rebooted it", m.keepFromHealthChecks(ctx)
 	}
+	if m.Doc.Request.Decrement {
+		// Such a campaign keeps its groups until its end, so two could wait for each other.
+		if holder, err := m.otherHolder(ctx, m.group); err != nil || holder != "" {
+			return "", cmp.Or(err, taken("group "+m.Group, holder))
+		}
+	}
 	holder, err := m.holdGroup(ctx)
 	if holder != "" {
 		return "campaign " + holder + " to let go of its group", err

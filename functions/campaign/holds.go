@@ -53,7 +53,7 @@ func (r *run) hold(ctx context.Context, group asg.Group, processes []string) (ho
 	}
 	if had.Campaign != "" && !r.isOurs(had) {
 		// The group is read afresh at the next look.
-		return had.Campaign, r.AWS.Release(ctx, group.Name, had)
+		return had.Campaign, r.AWS.Release(ctx, group.Name, had, r.Now())
 	}
 	want := marks.Hold{Stack: r.Deployment.Name, Campaign: d.Name, RefreshID: d.Roll.RefreshID, RollsBack: d.MayRollBack()}
 	if d.Request.Then == campaign.Roll && want.RefreshID == "" {
@@ -87,7 +87,7 @@ func (r *run) letGo(ctx context.Context, needed ...string) error {
 	for _, name := range without(r.Doc.Held, needed) {
 		group, err := r.AWS.Group(ctx, name)
 		if hold := marks.HoldIn(group.Tags); err == nil && r.isOurs(hold) {
-			err = r.AWS.Release(ctx, name, hold)
+			err = r.AWS.Release(ctx, name, hold, r.Now())
 		}
 		if err != nil {
 			return err

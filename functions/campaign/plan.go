@@ -159,15 +159,25 @@ func (r *run) passAbsentBy(ctx context.Context, nodes []campaignplan.Node) ([]ca
 		case underWay && (!has || !node.Skipped()):
 		case !has:
 			d.PassBy(id, "has no Node any more")
-		case node.Absence() != "":
+		case r.absenceOf(node) != "":
 			if err := r.kube.Unclaim(ctx, node.Object, r.claim("")); err != nil {
 				return nil, err
 			}
-			d.PassBy(id, node.Absence())
+			d.PassBy(id, r.absenceOf(node))
 		}
 	}
 	r.settle()
 	return slices.DeleteFunc(nodes, func(n campaignplan.Node) bool { return !slices.Contains(d.Left, n.InstanceID) }), nil
+}
+
+func (r *run) absenceOf(node campaignplan.Node) string {
+	b := r.Doc.Batch
+	drainedByUs := b.Has(func(m campaign.Member) bool { return m.InstanceID == node.InstanceID && m.Drains > 0 })
+	// A drain that began after the gates had opened may be ours, from a step that died.
+	if r.Doc.Request.SparesDrainedNodes() && !drainedByUs && node.DrainedByHandBefore(cmp.Or(b.PassedAt, r.Now())) {
+		return campaignplan.KeptOut
+	}
+	return node.Absence()
 }
 
 // settle takes out of the batch the nodes that the campaign is through with.

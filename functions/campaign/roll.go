@@ -44,7 +44,7 @@ func (r *run) prepareRefresh(ctx context.Context) (stage.Result, error) {
 	switch latest, err := r.AWS.Refresh(ctx, group.Name, ""); {
 	case err != nil:
 		return stage.Result{}, err
-	case roll.Owns(latest):
+	case roll.Owns(latest, r.Now()):
 		return stage.GoTo(stage.StartRefresh, "group "+group.Name+" has the refresh that was ordered"), nil
 	case latest.Active():
 		summary := fmt.Sprintf("waiting for refresh %s of group %s, which is %s, to end", latest.ID, group.Name, latest.Status)

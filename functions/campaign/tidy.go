@@ -90,7 +90,7 @@ func releaseGroups(ctx context.Context, env *lambdaenv.Env, test goes) error {
 		if hold := marks.HoldIn(group.Tags); hold.Campaign != "" {
 			goes, failed := test(hold.Stack, hold.Campaign)
 			if goes {
-				failed = env.AWS.Release(ctx, group.Name, hold)
+				failed = env.AWS.Release(ctx, group.Name, hold, env.Now())
 			}
 			err = errors.Join(err, failed)
 		}

@@ -91,7 +91,7 @@ func startRefresh(ctx context.Context, run *campaignstep.Run) (stage.Result, err
 	switch {
 	case err != nil:
 		return stage.Result{}, err
-	case roll.Owns(latest):
+	case roll.Owns(latest, run.Now()):
 		roll.RefreshID = latest.ID
 	case latest.Active() || !roll.OrderStands(run.Now()):
 		return stage.GoTo(stage.Plan, "the last look is too old to start a refresh on").WithoutTrying(), nil

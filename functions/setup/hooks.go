@@ -111,7 +111,7 @@ func uninstall(ctx context.Context, env *lambdaenv.Env) error {
 	for _, group := range groups {
 		// After a change to observe mode, no other role may still end a campaign's refresh, which would go on with no drains.
 		if hold := marks.HoldIn(group.Tags); hold.Stack == env.Deployment.Name {
-			err = errors.Join(err, env.AWS.Release(ctx, group.Name, hold))
+			err = errors.Join(err, env.AWS.Release(ctx, group.Name, hold, env.Now()))
 		}
 		err = errors.Join(err, leave(ctx, env, plan, group))
 	}

@@ -27,7 +27,7 @@ type Batch struct {
 	PassedAt time.Time `json:"passedAt,omitzero"`
 	// LookedAt is the time of the look behind the members' orders.
 	LookedAt time.Time `json:"lookedAt,omitzero"`
-	// Problem is that of the first member which has failed. The others are seen through before it fails the campaign.
+	// Problem is the gravest of those that members have failed with. The others are seen through before it fails the campaign.
 	Problem *failure.Failure `json:"problem,omitempty"`
 }
 
@@ -79,12 +79,17 @@ func (m *Member) Enter(phase Phase, now time.Time) {
 
 // Fail notes that a member cannot go on.
 func (b *Batch) Fail(m *Member, problem *failure.Failure) {
-	m.Failed, b.Problem = true, cmp.Or(b.Problem, problem)
+	m.Failed = true
+	if !b.HasCostANode() && (b.Problem == nil || costsANode(problem)) {
+		b.Problem = problem
+	}
 }
 
 // HasCostANode reports whether what follows a drain has failed on one member, and so is not to be done to the next.
-func (b Batch) HasCostANode() bool {
-	return b.Problem != nil && (b.Problem.Name == failure.NodeNotBack || b.Problem.Name == failure.DocumentFailed)
+func (b Batch) HasCostANode() bool { return b.Problem != nil && costsANode(b.Problem) }
+
+func costsANode(problem *failure.Failure) bool {
+	return problem.Name == failure.NodeNotBack || problem.Name == failure.DocumentFailed
 }
 
 // Has reports whether any member passes a test.

@@ -121,3 +121,12 @@ func TestTheLargestDocumentFitsAState(t *testing.T) {
 		t.Errorf("it has %d KiB, and the failure %v", size>>10, d.Failure)
 	}
 }
+
+func TestANodeThatIsLostOutweighsAnEarlierFailure(t *testing.T) {
+	var batch campaign.Batch
+	for i, name := range []failure.Name{failure.DrainFailed, failure.NodeNotBack, failure.DrainFailed} {
+		if batch.Fail(&campaign.Member{}, failure.New(name, "what", "fix")); batch.HasCostANode() != (i > 0) {
+			t.Errorf("after failure %d the problem is %v", i+1, batch.Problem)
+		}
+	}
+}

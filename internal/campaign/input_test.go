@@ -112,3 +112,22 @@ func TestARefusalSaysHowToGiveTheRight(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichCommandAttachesToARunningCampaign(t *testing.T) {
+	const chosen, named = `{"zone": "a", "nodes": ["i-0123456789abcdef0"], "comment": "mine"}`, `{"zone": "a", "nodes": ["one"]}`
+	for _, c := range []struct {
+		running, given string
+		want           bool
+	}{
+		{chosen, `{"zone": "a"}`, true},
+		{chosen, `{"zone": "b"}`, false},
+		{chosen, `{"zone": "a", "then": "reboot"}`, false},
+		{named, named, true},
+		{named, `{"zone": "a"}`, false},
+		{named, `{"zone": "a", "nodes": ["two"]}`, false},
+	} {
+		if got := open(c.running).Request.SameWork(open(c.given).Request); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+}

@@ -165,6 +165,14 @@ func (r Request) limits() []rule {
 	}
 }
 
+// ByNameAlone reports whether nothing but their names chooses the nodes. It holds after Begin too.
+func (r Request) ByNameAlone() bool {
+	return !r.All && r.Selector == "" && r.Zone == "" && !r.Drifted && len(r.Groups) == 0
+}
+
+// SparesDrainedNodes reports whether a node that a person has drained is passed by.
+func (r Request) SparesDrainedNodes() bool { return r.Then == Reboot && !r.ByNameAlone() }
+
 // RoomComesBack reports whether the cluster has as many nodes after each batch as before.
 func (r Request) RoomComesBack() bool { return r.Then != Stay && !r.Decrement }
 
@@ -240,13 +248,13 @@ func (r Request) Verb() string {
 	}
 }
 
-// SameWork reports whether another request is this one given again. Where selectors choose, the nodes that they chose do not count.
+// SameWork reports whether another request is this one given again. The instances that drainctl has added for a selector do not count.
 func (r Request) SameWork(other Request) bool {
+	if len(other.Nodes) == 0 && !slices.ContainsFunc(r.Nodes, func(name string) bool { return !trigger.IsInstanceID(name) }) {
+		r.Nodes = nil
+	}
 	essence := func(r Request) string {
 		r.Comment = ""
-		if r.All || r.Selector != "" || r.Zone != "" || r.Drifted || len(r.Groups) > 0 {
-			r.Nodes = nil
-		}
 		if r.All {
 			r.Groups = nil
 		}

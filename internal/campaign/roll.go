@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/asg"
+	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/refresh"
 )
 
@@ -36,9 +37,8 @@ type GroupRoll struct {
 func (g GroupRoll) OrderStands(now time.Time) bool { return now.Sub(g.OrderedAt) <= orderLife }
 
 // Owns reports whether a refresh is the one that was ordered, which a step may have started before it died.
-func (g GroupRoll) Owns(r refresh.Refresh) bool {
-	const clockSlack = 2 * time.Second
-	return r.Active() && !g.OrderedAt.IsZero() && (r.StartedAt.IsZero() || r.StartedAt.After(g.OrderedAt.Add(-clockSlack)))
+func (g GroupRoll) Owns(r refresh.Refresh, now time.Time) bool {
+	return r.Active() && marks.Hold{OrderedAt: g.OrderedAt}.Owns(r.ID, r.StartedAt, now)
 }
 
 // Order notes that a refresh of the group is to replace the old instances. Those that an earlier refresh has

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/asg"
 	"github.com/nodedrainer/node-drainer/internal/campaign"
@@ -18,6 +19,7 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/ownership"
 	"github.com/nodedrainer/node-drainer/internal/signin"
+	"github.com/nodedrainer/node-drainer/internal/trigger"
 )
 
 // Reader reads one cluster, and the account that its instances are in.
@@ -49,6 +51,16 @@ func (n Node) Absence() string {
 		return "is being deleted"
 	}
 	return Departure(n.Instance, n.InGroup.Member(n.InstanceID))
+}
+
+// KeptOut is why a reboot passes by a node that a person has drained: it would return that to service.
+const KeptOut = "was drained by hand, and a reboot would return it to service"
+
+// DrainedByHandBefore reports whether such a drain keeps the node out of service.
+func (n Node) DrainedByHandBefore(at time.Time) bool {
+	return n.Object.Unschedulable && slices.ContainsFunc(n.Object.Marks.Claims, func(c marks.Claim) bool {
+		return c.Trigger == trigger.Manual && c.At.Before(at)
+	})
 }
 
 // Departure says how an instance is going or has gone, or returns "". One in no group has the zero Member.
@@ -156,9 +168,8 @@ func (r Reader) checkChoice(ctx context.Context, request campaign.Request, nodes
 			}
 		}
 	}
-	narrowed := request.All || request.Selector != "" || request.Zone != "" || request.Drifted || len(request.Groups) > 0
 	for _, name := range request.Nodes {
-		if !narrowed && !slices.ContainsFunc(nodes, func(n Node) bool { return n.Node == name || n.InstanceID == name }) {
+		if request.ByNameAlone() && !slices.ContainsFunc(nodes, func(n Node) bool { return n.Node == name || n.InstanceID == name }) {
 			return campaign.Refuse(fmt.Sprintf("the cluster has no node %.260q that runs on EC2", name), "take the name from `kubectl get nodes`")
 		}
 	}

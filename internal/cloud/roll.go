@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -121,10 +122,10 @@ func (a *Account) TagHold(ctx context.Context, group string, hold marks.Hold) er
 }
 
 // Release undoes a hold. A refresh that is still going is cancelled first, since nothing would keep it to the windows.
-func (a *Account) Release(ctx context.Context, group string, hold marks.Hold) error {
+func (a *Account) Release(ctx context.Context, group string, hold marks.Hold, now time.Time) error {
 	if hold.RefreshID != "" || !hold.OrderedAt.IsZero() {
 		latest, err := a.Refresh(ctx, group, "")
-		if err == nil && latest.Cancellable() && hold.Owns(latest.ID, latest.StartedAt) {
+		if err == nil && latest.Cancellable() && hold.Owns(latest.ID, latest.StartedAt, now) {
 			_, err = a.CancelRefresh(ctx, group)
 		}
 		if err != nil {

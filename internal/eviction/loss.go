@@ -85,17 +85,21 @@ func (r Rules) settleLoss(pod Pod) (Decision, bool) {
 	return decision, decision.Reason != ""
 }
 
-// outlivesReboot is false for a pod whose work a reboot would cut short. Unlike AWS's reboots, ours can wait for that.
-func (r Rules) outlivesReboot(pod Pod) bool {
+// settleReboot leaves a pod with no controller in place through a campaign's reboot. Unlike AWS's reboots, that one can
+// wait for work that it would cut short, and must heed a budget.
+func (r Rules) settleReboot(pod Pod, budgets []*Budget) (Decision, bool) {
+	if !r.ByHand || r.Fate != trigger.Rebooted || !pod.isBare() || r.allowsEvictingBare(pod) || pod.runsToCompletion() {
+		return Decision{}, false
+	}
 	protection, _ := r.askedProtection(pod)
-	return pod.isBare() && !r.allowsEvictingBare(pod) && !pod.runsToCompletion() && protection.Reason == ""
+	budgeted := slices.ContainsFunc(budgets, func(b *Budget) bool { return b.Selects(pod.Labels) })
+	stays := Decision{Pod: pod, Verdict: Stay, Obstacle: Obstacle{Reason: "has no controller, and starts again after the reboot"}}
+	return stays, protection.Reason == "" && !budgeted
 }
 
-// staysInPlaceBecause returns why the drain leaves the pod on an instance that lives on, or "".
+// staysInPlaceBecause returns why a drain that nobody can be asked about leaves the pod on an instance that lives on, or "".
 func (r Rules) staysInPlaceBecause(pod Pod) string {
 	switch {
-	case r.ByHand && r.Fate == trigger.Rebooted && r.outlivesReboot(pod):
-		return "has no controller, and starts again after the reboot"
 	case r.ByHand || r.Fate == trigger.Terminated || pod.marked(AnnotationDrain, "evict"):
 		return ""
 	case r.Fate == trigger.WarmPool && r.awaitsCompletion(pod):

@@ -158,6 +158,9 @@ func Decide(pods []Pod, budgets []Budget, rules Rules) Plan {
 	for _, pod := range sorted {
 		decision, settled := rules.settled(*pod)
 		if !settled {
+			decision, settled = rules.settleReboot(*pod, byNamespace[pod.Namespace])
+		}
+		if !settled {
 			decision = rules.next(candidate{pod: *pod, earlier: earlier, replicas: here[pod.UID], departures: others}, byNamespace[pod.Namespace])
 		}
 		if refusal, refused := rules.RefusedDeletions[pod.UID]; refused && decision.Goes() {

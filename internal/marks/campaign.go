@@ -1,6 +1,7 @@
 package marks
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -62,12 +63,13 @@ type Hold struct {
 }
 
 // Owns reports whether a refresh is the campaign's. One that is pending has no start yet.
-func (h Hold) Owns(refreshID string, startedAt time.Time) bool {
-	const startsWithin = time.Minute
+func (h Hold) Owns(refreshID string, startedAt, now time.Time) bool {
+	const clockSlack, startsWithin = 2 * time.Second, 2 * time.Minute
 	if h.OrderedAt.IsZero() {
-		return refreshID == h.RefreshID
+		return refreshID != "" && refreshID == h.RefreshID
 	}
-	return startedAt.IsZero() || startedAt.Sub(h.OrderedAt).Abs() < startsWithin
+	after := cmp.Or(startedAt, now).Sub(h.OrderedAt)
+	return after > -clockSlack && after < startsWithin
 }
 
 // HoldIn reads a group's tags. Without the tag it returns the zero Hold.

@@ -21,3 +21,16 @@ func TestAHoldFitsATagAndIsReadBack(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOrderStandsOnlyForARefreshThatFollowedIt(t *testing.T) {
+	ordered, pending := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC), time.Time{}
+	soon, later := ordered.Add(5*time.Second), ordered.Add(time.Hour)
+	for _, c := range []struct {
+		startedAt, now time.Time
+		want           bool
+	}{{soon, later, true}, {pending, soon, true}, {pending, later, false}, {later, later, false}, {ordered.Add(-time.Minute), soon, false}} {
+		if got := (marks.Hold{OrderedAt: ordered}).Owns("any", c.startedAt, c.now); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+}

@@ -112,3 +112,18 @@ func TestOnlyTheActionsRoleMayRebootAndOnlyTheClustersInstances(t *testing.T) {
 	expectText(t, s.StartCampaign(`{"nodes": [%q], "then": "reboot"}`, node.Name).Fails("CampaignRefused"), "has no cluster tag")
 	expectUntouched(t, s, node)
 }
+
+func TestARebootUndoesNoEvacuationAndBreaksNoBarePodsBudget(t *testing.T) {
+	s := discovering(t)
+	ctl, away, budgeted := operator{t: t, s: s}, s.Node("a"), s.Node("b")
+	ctl.exits(0, "drain", away.Name)
+	s.Pod("bare", budgeted)
+	s.Apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: bare, namespace: %s},
+  spec: {minAvailable: 1, selector: {matchLabels: {app: bare}}}}`, s.Namespace)
+
+	ctl.exits(1, "drain", "--group", workers, "--then", "reboot", "--cluster", sandbox.ClusterName, "--yes").says(
+		away.Name+" is passed by: it was drained by hand", "DrainFailed", "/bare has no controller")
+
+	reboots := slices.Concat(s.Account.Instance(away.InstanceID).Reboots, s.Account.Instance(budgeted.InstanceID).Reboots)
+	expect(t, len(reboots) == 0 && s.NodeObject(away).Spec.Unschedulable, "a node was rebooted, or the drained one is back in service")
+}

@@ -193,6 +193,7 @@ func TestANodeHasOneCampaignAndCancelReturnsItsBatch(t *testing.T) {
 	second := s.StartCampaign(`{"nodes": [%q, %q]}`, nodes[1].Name, nodes[2].Name)
 	expectText(t, second.Fails("NodeTaken"), "campaign "+name+" has node "+nodes[1].Name)
 	ctl.exits(1, "drain", nodes[1].Name, nodes[2].Name, "--yes").says("campaign " + name + " has node")
+	ctl.exits(1, "drain", nodes[0].Name).says("campaign " + name + " is draining")
 	ctl.exits(0, "show", name).says("RUNNING", nodes[0].Name, "draining", "is protected")
 	term := onTerminal(t, s, "drain", nodes[0].Name, nodes[1].Name)
 	term.shows("is doing this already: following it")

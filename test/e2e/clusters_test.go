@@ -99,6 +99,7 @@ clusters: [{name: c, cluster: {server: "`+s.Cluster.URL+`"}}], users: [{name: u,
 	token := s.Token("rotated")
 	store(token)
 	endsAs(t, s.Drain(node).Redrive(), drain.Drained)
+	s.StartCampaign(`{"nodes": [%q]}`, s.Node("b").Name).Succeeds()
 
 	expectNoSecret(t, s, "hush-hush", token)
 }

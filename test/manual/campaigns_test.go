@@ -19,7 +19,7 @@ func reboots(t *testing.T) {
 	s.Node("node-3", scene.InGroup("system"), scene.InZone(account.Region+"b"))
 	s.Deployment("web", 1, scene.On(node))
 
-	sample(t, "campaign-patch", s.campaign("StartBatch|Finish", "drain", "node-2", "--then", "reboot", "--run", account.PatchDocument))
+	sample(t, "campaign-patch", s.campaign("StartBatch|Finish", "drain", "node-2", "--then", "reboot", "--run", account.PatchDocument, "--now"))
 	sample(t, "campaign-reboot", s.campaign("StartBatch|Finish", "drain", "--group", "workers", "--then", "reboot"))
 }
 
