@@ -171,7 +171,8 @@ func TestAFailedDrainFailsItsCampaignAndARedriveGoesOnWithTheRest(t *testing.T) 
 }
 
 func TestWorkloadsThatDoNotLandStopACampaignAtItsCanary(t *testing.T) {
-	s := discovering(t)
+	// With no cluster named, drainctl goes by the tags of the first Nodes, which must be this scene's.
+	s := discovering(t, scene.OwnCluster(scene.Checkout().Kubernetes()))
 	nodes := addNodes(s, 2)
 	s.StatefulSet("db", 1, scene.On(nodes[0]))
 	crashFromNowOn(t, s, "db")
