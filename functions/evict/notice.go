@@ -23,6 +23,10 @@ func (r *round) giveNotice(ctx context.Context, plan eviction.Plan) (outdated bo
 	if len(taking) == 0 || r.DeadlineNear() {
 		return false, nil
 	}
+	// A drain that gave notice and then queued would keep the room from one that has a slot, which would queue in its turn.
+	if err := r.RegainSlot(ctx); err != nil {
+		return false, err
+	}
 	var first bool
 	err = r.Leases().EditNotices(ctx, func(notices queue.Notices) bool {
 		outdated = r.view.TakeNotice(notices)

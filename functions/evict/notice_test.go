@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/cloud"
+	"github.com/nodedrainer/node-drainer/internal/queue"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/steptest"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
@@ -48,4 +49,19 @@ func TestADeadlineAsksForNoNotices(t *testing.T) {
 	w := sharingRoom(t, trigger.Spot)
 	w.Step(noteAndEvict, stage.EvictBatch)
 	w.ExpectStopping("ours")
+}
+
+func TestADrainThatMustQueueGivesNoNotice(t *testing.T) {
+	w := sharingRoom(t, trigger.Termination)
+	w.Env.Deployment.Drain.MaxConcurrent = 1
+	w.Doc.Turn.Idle = true
+	w.SetQueue(queue.Entry{Execution: "other", Instance: "i-other", Node: "worker-2", Until: w.Clock.Now().Add(10 * time.Minute), Holds: true})
+	w.NoticeGiven("worker-9", "theirs")
+
+	w.Step(noteAndEvict, stage.EvictBatch)
+
+	w.Expect(stage.ResolveNode, "the slot that was given up is taken")
+	if w.HasNotice("ours") {
+		t.Error("its notice keeps the room from the drain that has the slot")
+	}
 }
