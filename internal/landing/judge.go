@@ -218,8 +218,9 @@ func (m Move) Outage(w Workload, look Look) (why string, known bool) {
 	}
 	bridged := slices.ContainsFunc(ready, func(p Pod) bool { return !p.ReadySince.After(stoppedAt) })
 	// Times are in whole seconds, so a pod that starts quickly may seem to have been Ready when the old one stopped.
-	// Only the time at which the drain itself has asked is finer.
-	successor := !m.Surges && len(live) == 1 && m.madeSince(live[0]) && !live[0].CreatedAt.Before(stoppedAt.Truncate(time.Second))
+	// The time at which the drain has asked is finer, but another may have asked first. One controller makes no pod ahead.
+	successor := !m.Surges && len(live) == 1 && m.madeSince(live[0]) &&
+		(live[0].Owner == m.Owner() || !live[0].CreatedAt.Before(stoppedAt.Truncate(time.Second)))
 	if !bridged || successor {
 		return "its pods were told to stop before a new one was Ready", true
 	}

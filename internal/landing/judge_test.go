@@ -162,11 +162,14 @@ func TestAnOutageIsWhatTheLookShows(t *testing.T) {
 	counted.Counted = true
 	asked := stopped
 	asked.StoppedAt = fixture.Start.Add(400 * time.Millisecond)
+	second, successor := stopped, ready(0, 0)
+	second.StoppedAt, successor.Owner = fixture.Start.Add(1900*time.Millisecond), stopped.Owner()
 	for name, c := range map[string]struct {
 		move     Move
 		workload Workload
 		want     bool
 	}{
+		"another drain had evicted it first":         {second, wanting(1, successor), true},
 		"another replica serves":                     {stopped, wanting(2, ready(-900, -890), starting(1)), false},
 		"another drain has taken the other":          {stopped, wanting(2, starting(-900, stopping), starting(1)), true},
 		"the cache still shows our pod":              {stopped, wanting(1, ready(-900, -890, here)), true},
