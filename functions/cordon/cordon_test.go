@@ -1,12 +1,15 @@
 package cordon
 
 import (
+	"context"
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
+	"github.com/nodedrainer/node-drainer/internal/nodestep"
 	"github.com/nodedrainer/node-drainer/internal/stage"
 	"github.com/nodedrainer/node-drainer/internal/steptest"
 	"github.com/nodedrainer/node-drainer/internal/trigger"
@@ -79,6 +82,32 @@ func TestOnASpotNoticeTheLabelWaitsWhereItWouldCutAPodOff(t *testing.T) {
 			w.Expect(stage.EvictBatch, "cordoned worker-1 because of a spot interruption notice")
 			if w.Excluded() != excluded {
 				t.Errorf("the Node is %+v", w.Node())
+			}
+		})
+	}
+}
+
+func TestABareCordonIsOursAlthoughItsStepHasDied(t *testing.T) {
+	for _, cordonedAgain := range []bool{false, true} {
+		t.Run(fmt.Sprint("cordonedAgain=", cordonedAgain), func(t *testing.T) {
+			w := steptest.NewInCluster(t)
+			w.Resolved(trigger.Spot)
+			w.Step(func(ctx context.Context, run *nodestep.Run) (stage.Result, error) {
+				err := run.Attach(ctx)
+				if err == nil {
+					_, err = run.Kube.Cordon(ctx, run.Node)
+				}
+				return stage.Repeat(run.Now(), "the document knows nothing of that"), err
+			}, stage.Cordon)
+			if cordonedAgain {
+				w.SetUnschedulable(false)
+				w.SetUnschedulable(true)
+			}
+
+			w.Step(cordon, stage.Cordon)
+
+			if ours := w.Marks().Cordoned; ours == cordonedAgain {
+				t.Errorf("the marks say that the cordon is ours: %t", ours)
 			}
 		})
 	}

@@ -64,14 +64,18 @@ func (c *Client) Mark(ctx context.Context, node *Node, marking Marking) (*Node, 
 	return c.bringUp(ctx, node, marking.patchFor)
 }
 
-// Cordon makes the Node unschedulable, and records nothing.
+// bareCordoner is the field manager of a cordon that comes without our marks. It tells whose that is when the step's own
+// word has been lost, and the API server forgets it when anyone uncordons.
+const bareCordoner = "node-drainer-cordon"
+
+// Cordon makes the Node unschedulable, and leaves no marks.
 func (c *Client) Cordon(ctx context.Context, node *Node) (*Node, error) {
 	return c.bringUp(ctx, node, func(node *Node) *nodePatch {
 		if node.Unschedulable {
 			return nil
 		}
 		patch := newNodePatch()
-		patch.spec["unschedulable"] = true
+		patch.spec["unschedulable"], patch.manager = true, bareCordoner
 		return patch
 	})
 }
@@ -146,10 +150,14 @@ func (c *Client) SetWithdrawal(ctx context.Context, node *Node, executionARN str
 	return c.patchNode(ctx, node, patch)
 }
 
-type nodePatch struct{ labels, annotations, spec map[string]any }
+type nodePatch struct {
+	labels, annotations, spec map[string]any
+	// manager is who the API server records as the writer, if that is not just our program.
+	manager string
+}
 
 func newNodePatch() *nodePatch {
-	return &nodePatch{map[string]any{}, map[string]any{}, map[string]any{}}
+	return &nodePatch{labels: map[string]any{}, annotations: map[string]any{}, spec: map[string]any{}}
 }
 
 func (p *nodePatch) empty() bool { return len(p.labels)+len(p.annotations)+len(p.spec) == 0 }
@@ -158,7 +166,7 @@ func (m Marking) patchFor(node *Node) *nodePatch {
 	record, patch := node.Marks, newNodePatch()
 	record.Version = max(record.Version, marks.Version)
 	claimed := record.ClaimOf(m.Claim.Execution)
-	record.Cordoned = record.Cordoned || m.OurCordon
+	record.Cordoned = record.Cordoned || m.OurCordon || node.bareCordon
 	record.Lost = record.Lost || m.Lost && claimed.Execution == "" && node.Unschedulable
 	if m.Renew || claimed.Execution == "" || !claimed.Deadline.Equal(m.Claim.Deadline) {
 		record.Claims = append(record.Without(m.Claim.Execution), m.Claim)
@@ -215,8 +223,12 @@ func (c *Client) patchNode(ctx context.Context, node *Node, patch *nodePatch) (*
 		"metadata": map[string]any{"resourceVersion": node.version, "labels": patch.labels, "annotations": patch.annotations},
 		"spec":     patch.spec,
 	})
+	request := c.core.Patch(types.MergePatchType).Resource("nodes").Name(node.Name).Body([]byte(body))
+	if patch.manager != "" {
+		request = request.Param("fieldManager", patch.manager)
+	}
 	var patched corev1.Node
-	switch err := c.do(ctx, c.core.Patch(types.MergePatchType).Resource("nodes").Name(node.Name).Body([]byte(body)), &patched); {
+	switch err := c.do(ctx, request, &patched); {
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		return nil, ErrNodeChanged
 	case err != nil:

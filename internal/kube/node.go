@@ -48,6 +48,8 @@ type Node struct {
 	version     string
 	annotations map[string]string
 	taints      []corev1.Taint
+	// bareCordon says that a drain has cordoned it without our marks.
+	bareCordon bool
 }
 
 func nodeOf(node *corev1.Node) *Node {
@@ -61,6 +63,7 @@ func nodeOf(node *corev1.Node) *Node {
 		n.Addresses = append(n.Addresses, address.Address)
 	}
 	n.readConditions(node)
+	n.bareCordon = slices.ContainsFunc(node.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == bareCordoner })
 	// Marks that someone has garbled count as none: then nothing is undone that might not be ours.
 	text, annotated := node.Annotations[marks.AnnotationMarks]
 	if json.Unmarshal([]byte(text), &n.Marks) != nil || n.Marks.Version < 1 {
