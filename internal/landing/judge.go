@@ -65,6 +65,8 @@ type Look struct {
 	At, EmptiedAt time.Time
 	// VolumesStuck says that the drain has stopped waiting for a volume to detach from the node.
 	VolumesStuck bool
+	// CordonedAt is when the drain cordoned the node.
+	CordonedAt time.Time
 }
 
 // State is how far a workload is with landing.
@@ -218,13 +220,19 @@ func (m Move) Outage(w Workload, look Look) (why string, known bool) {
 	}
 	bridged := slices.ContainsFunc(ready, func(p Pod) bool { return !p.ReadySince.After(stoppedAt) })
 	// Times are in whole seconds, so a pod that starts quickly may seem to have been Ready when the old one stopped.
-	// The time at which the drain has asked is finer, but another may have asked first. One controller makes no pod ahead.
-	successor := !m.Surges && len(live) == 1 && m.madeSince(live[0]) &&
-		(live[0].Owner == m.Owner() || !live[0].CreatedAt.Before(stoppedAt.Truncate(time.Second)))
-	if !bridged || successor {
+	// Only the time at which the drain itself has asked is finer.
+	successor := len(live) == 1 && m.madeSince(live[0]) && !live[0].CreatedAt.Before(stoppedAt.Truncate(time.Second))
+	if !bridged || !m.Surges && (successor || w.Counted && m.remadeOnlyPod(live, look)) {
 		return "its pods were told to stop before a new one was Ready", true
 	}
 	return "", true
+}
+
+// remadeOnlyPod reports whether the controller of an only pod has made another since the cordon, which it does only once the
+// first has stopped. That needs no time of the stop, which is late if another drain or a step that died has asked for it.
+func (m Move) remadeOnlyPod(live []Pod, look Look) bool {
+	return m.Up+m.Down == 1 && len(live) == 1 && live[0].Owner == m.Owner() &&
+		!look.CordonedAt.IsZero() && !live[0].CreatedAt.Before(look.CordonedAt.Truncate(time.Second))
 }
 
 func where[T any](items []T, passes func(T) bool) []T {

@@ -162,14 +162,17 @@ func TestAnOutageIsWhatTheLookShows(t *testing.T) {
 	counted.Counted = true
 	asked := stopped
 	asked.StoppedAt = fixture.Start.Add(400 * time.Millisecond)
-	second, successor := stopped, ready(0, 0)
-	second.StoppedAt, successor.Owner = fixture.Start.Add(1900*time.Millisecond), stopped.Owner()
+	second, stale, inTurn, look := stopped, moved(1, 0), moved(2, 0), look
+	second.StoppedAt, stale.Since, inTurn.StoppedAt = fixture.Start.Add(1900*time.Millisecond), fixture.After(9), fixture.After(5)
+	look.CordonedAt = fixture.After(-3)
 	for name, c := range map[string]struct {
 		move     Move
 		workload Workload
 		want     bool
 	}{
-		"another drain had evicted it first":         {second, wanting(1, successor), true},
+		"another drain had evicted it first":         {second, wanting(1, ready(0, 0)), true},
+		"a stale cache showed it for too long":       {stale, wanting(1, ready(0, 0)), true},
+		"the second of two is not made yet":          {inTurn, wanting(2, ready(0, 3)), false},
 		"another replica serves":                     {stopped, wanting(2, ready(-900, -890), starting(1)), false},
 		"another drain has taken the other":          {stopped, wanting(2, starting(-900, stopping), starting(1)), true},
 		"the cache still shows our pod":              {stopped, wanting(1, ready(-900, -890, here)), true},

@@ -70,7 +70,9 @@ func (r *Run) ReadLandings(ctx context.Context, moves []landing.Move) (*kube.Lan
 	if err != nil {
 		return nil, landing.Look{}, err
 	}
-	look := landing.Look{Node: d.Node.Name, At: r.Now(), EmptiedAt: d.Landing.StartedAt, VolumesStuck: d.Volumes.GaveUp != ""}
+	look := landing.Look{
+		Node: d.Node.Name, At: r.Now(), CordonedAt: d.Node.CordonedAt, EmptiedAt: d.Landing.StartedAt, VolumesStuck: d.Volumes.GaveUp != "",
+	}
 	for _, move := range moves {
 		why, known := move.Outage(*read.Workloads[move.ID()], look)
 		if why != "" {
