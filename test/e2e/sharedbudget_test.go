@@ -55,8 +55,10 @@ func TestABudgetsRoomGoesToTheDrainThatCameFirst(t *testing.T) {
 	for _, node := range []scene.Node{first, second, third} {
 		endsAs(t, s.Drain(node), drain.Drained)
 	}
-	expect(t, stoppedAt(s, "first").Before(stoppedAt(s, "second")), "the second drain overtook the first")
-	expect(t, stoppedAt(s, "second").Before(stoppedAt(s, "third")), "the third drain overtook the second")
+	// The room that opens after that may meet the next probe of either, so their own order is not certain.
+	for _, app := range []string{"second", "third"} {
+		expect(t, stoppedAt(s, "first").Before(stoppedAt(s, app)), "the %s drain overtook the first", app)
+	}
 }
 
 func TestRoomThatIsKeptForAStoppedDrainHoldsUpNoSpotDrainAndOthersNotForLong(t *testing.T) {
