@@ -56,6 +56,12 @@ func TestSoak(t *testing.T) {
 		if verdicts[r.Seed] != nil || testing.Verbose() && !t.Failed() {
 			t.Log(r.story())
 		}
+		if verdicts[r.Seed] != nil {
+			// The drains of a batch share their workloads, so the cause is often in a fellow's story.
+			for _, fellow := range r.Fellows {
+				t.Log(fellow.story())
+			}
+		}
 	}
 	fmt.Print(w.tally.summarize(all, verdicts))
 }
