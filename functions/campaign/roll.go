@@ -26,8 +26,6 @@ const (
 	refreshPoll = 20 * time.Second
 	// reasonLag is how long after a cancel the guard may take to tag the group with its reason.
 	reasonLag = 10 * time.Second
-	// longestRefresh is just under Auto Scaling's limit.
-	longestRefresh = 14*24*time.Hour - time.Hour
 )
 
 // prepareRefresh is StartBatch in a roll.
@@ -243,8 +241,7 @@ func (r *run) stopped(ctx context.Context, group asg.Group, found refresh.Refres
 		why = "Auto Scaling failed its refresh: " + found.Reason
 	}
 	switch {
-	// Auto Scaling fails a refresh that has lasted for long, which says nothing of the new version.
-	case roll.Redriven || group.Name == "" || found.Status == refresh.Failed && r.Now().Sub(roll.OrderedAt) >= longestRefresh:
+	case roll.Redriven || group.Name == "" || roll.RanOut(found, r.Now()):
 		roll.NoRefresh()
 		return stage.GoTo(stage.Plan, "the last refresh of group "+roll.Group+" has been stopped"), nil
 	case why == "" && roll.StoppedAt.IsZero():

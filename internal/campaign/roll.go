@@ -12,6 +12,9 @@ import (
 	"github.com/nodedrainer/node-drainer/internal/refresh"
 )
 
+// longestRefresh is just under Auto Scaling's limit.
+const longestRefresh = 14*24*time.Hour - time.Hour
+
 // GroupRoll is the roll of one group. After a redrive or a rollback it has had several refreshes.
 type GroupRoll struct {
 	Group string       `json:"group"`
@@ -39,6 +42,11 @@ func (g GroupRoll) OrderStands(now time.Time) bool { return now.Sub(g.OrderedAt)
 // Owns reports whether a refresh is the one that was ordered, which a step may have started before it died.
 func (g GroupRoll) Owns(r refresh.Refresh, now time.Time) bool {
 	return r.Active() && marks.Hold{OrderedAt: g.OrderedAt}.Owns(r.ID, r.StartedAt, now)
+}
+
+// RanOut reports whether Auto Scaling has failed the refresh for its age, which says nothing of the new version.
+func (g GroupRoll) RanOut(r refresh.Refresh, now time.Time) bool {
+	return r.Status == refresh.Failed && now.Sub(g.OrderedAt) >= longestRefresh
 }
 
 // Order notes that a refresh of the group is to replace the old instances. Those that an earlier refresh has

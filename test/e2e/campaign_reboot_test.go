@@ -127,3 +127,23 @@ func TestARebootUndoesNoEvacuationAndBreaksNoBarePodsBudget(t *testing.T) {
 	reboots := slices.Concat(s.Account.Instance(away.InstanceID).Reboots, s.Account.Instance(budgeted.InstanceID).Reboots)
 	expect(t, len(reboots) == 0 && s.NodeObject(away).Spec.Unschedulable, "a node was rebooted, or the drained one is back in service")
 }
+
+// The Node's new boot ID may be of the first reboot, with the second still to come.
+func TestANodeWhoseRebootMayHaveBeenAskedForTwiceStaysCordonedForAWhile(t *testing.T) {
+	s := scene.New(t, campaigning)
+	node := s.Node("a")
+	s.Account.SetFaults(func(call account.Call) (fault account.Fault) {
+		if call.Action == "ec2:RebootInstances" {
+			fault = account.Fault{Fail: account.ServerError, AfterEffect: true}
+		}
+		return fault
+	})
+	c := s.StartCampaign(`{"nodes": [%q], "then": "reboot"}`, node.Name)
+	c.Says("RebootInstances")
+	s.Account.SetFaults(nil)
+
+	c.Says("whether it is rebooted a second time")
+
+	expect(t, s.NodeObject(node).Spec.Unschedulable && slices.Contains(suspended(s, workers), "HealthCheck"),
+		"the node is back in service, or its group could replace it")
+}

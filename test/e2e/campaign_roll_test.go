@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -112,6 +113,21 @@ func TestABadVersionIsRolledBack(t *testing.T) {
 	for _, node := range left {
 		expect(t, s.Account.Instance(node.InstanceID).TemplateVersion == 1, "node %s runs the bad version", node.Name)
 	}
+}
+
+func TestARefreshThatAutoScalingFailsStopsItsCampaign(t *testing.T) {
+	s := scene.New(t, campaigning, booting, scene.Tuned(func(o *sandbox.Options) {
+		o.Account.Refresh.Patience, o.Account.Refresh.HookCanFail = 10*time.Second, true
+	}))
+	old := addNodes(s, 2)
+	for i, node := range old {
+		s.Pod(fmt.Sprint("held", i), node, scene.Annotated("node-drainer/drain", "wait"))
+	}
+
+	c := s.StartCampaign(`{"groups": ["workers"], "then": "roll"}`)
+
+	expectText(t, c.Fails("RollStopped"), "Auto Scaling failed its refresh")
+	expect(t, len(calls(s, "autoscaling:StartInstanceRefresh")) == 1, "another refresh was started")
 }
 
 func TestADeployThatTakesACampaignsRightsAwayEndsItsRefresh(t *testing.T) {
