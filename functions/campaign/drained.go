@@ -168,8 +168,8 @@ func (m *member) heldBack(ctx context.Context) (string, error) {
 	}
 	if m.Doc.Request.Decrement {
 		// Such a campaign keeps its groups until its end, so two could wait for each other.
-		if holder, err := m.otherHolder(ctx, m.group); err != nil || holder != "" {
-			return "", cmp.Or(err, taken("group "+m.Group, holder))
+		if err := m.refuseIfHeld(ctx, m.group); err != nil {
+			return "", err
 		}
 	}
 	holder, err := m.holdGroup(ctx)

@@ -43,6 +43,14 @@ func (r *run) otherHolder(ctx context.Context, group asg.Group) (string, error) 
 	return hold.Campaign, nil
 }
 
+func (r *run) refuseIfHeld(ctx context.Context, group asg.Group) error {
+	holder, err := r.otherHolder(ctx, group)
+	if holder != "" {
+		return taken("group "+group.Name, holder)
+	}
+	return err
+}
+
 // hold has exactly the given processes suspended for us, or returns the campaign that is in the way. One that someone else has
 // suspended stays theirs. The tag is written before a suspension and after its end, so a step that dies leaves none unrecorded.
 func (r *run) hold(ctx context.Context, group asg.Group, processes []string) (holder string, err error) {

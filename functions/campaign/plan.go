@@ -92,6 +92,11 @@ func (r *run) choose(ctx context.Context) (err error) {
 	var ids []string
 	for _, node := range nodes {
 		ids = append(ids, node.InstanceID)
+		if request.Decrement {
+			if err := r.refuseIfHeld(ctx, node.InGroup); err != nil {
+				return err
+			}
+		}
 	}
 	r.Doc.Begin(reader.Cluster, ids, nil)
 	return nil
@@ -116,8 +121,8 @@ func (r *run) chooseGroups(ctx context.Context, reader campaignplan.Reader) erro
 	var ids, names []string
 	for _, group := range groups {
 		// Another campaign may have suspended its refresh, which is then not the group's fault.
-		if holder, err := r.otherHolder(ctx, group); err != nil || holder != "" {
-			return cmp.Or(err, taken("group "+group.Name, holder))
+		if err := r.refuseIfHeld(ctx, group); err != nil {
+			return err
 		}
 		if err := reader.CheckRoll(ctx, group); err != nil {
 			return err

@@ -52,6 +52,30 @@ func TestAnOldGroupIsRemovedDownToItsMinimum(t *testing.T) {
 	expect(t, len(newNodes(s)) == 0 && s.ReadyPods("web") == 2, "the group has launched replacements, or the pods do not run")
 }
 
+// The second has begun before the first gets the group, and the third after.
+func TestOnlyOneCampaignAtATimeShrinksAGroup(t *testing.T) {
+	s := scene.New(t, campaigning)
+	nodes := addNodes(s, 3)
+	const remove = `{"nodes": [%q], "then": "terminate", "decrement": true, "soak": %q}`
+	s.Pod("held", nodes[1], scene.Annotated("node-drainer/drain", "wait"))
+	second := s.StartCampaign(remove, nodes[1].Name, "0s")
+	s.Drain(nodes[1]).Says("is protected")
+	first := s.StartCampaign(remove, nodes[0].Name, "1h")
+	first.Says("soaking")
+
+	expectText(t, s.StartCampaign(remove, nodes[2].Name, "0s").Fails("NodeTaken"), first.Now().Name+" has group workers")
+	expectUntouched(t, s, nodes[2])
+	patchPod(t, s, "held", `{"metadata":{"annotations":{"node-drainer/drain":"evict"}}}`)
+
+	expectText(t, second.Fails("NodeTaken"), first.Now().Name+" has group workers")
+	expect(t, len(inService(s, nodes)) == 2 && slices.Equal(suspended(s, workers), []string{"AZRebalance"}),
+		"the second has terminated its node, or ended the hold of the first")
+
+	operator{t: t, s: s}.exits(0, "cancel", first.Now().Name)
+	expect(t, tallyOf(t, second.Redrive()).Done == 1 && len(inService(s, nodes)) == 1, "the second did not go on")
+	expectNoMarks(t, s, nodes[2])
+}
+
 func TestAReplacementThatNeverJoinsStopsTheCampaign(t *testing.T) {
 	s := discovering(t, booting)
 	old := addNodes(s, 2)
