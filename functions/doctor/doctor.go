@@ -52,9 +52,16 @@ func examine(ctx context.Context, env *lambdaenv.Env, question doctor.Question) 
 	}
 	visits.Wait()
 	report.Checks, report.LetIn = slices.Concat(checks...), slices.DeleteFunc(letIn, func(name string) bool { return name == "" })
-	if question.Scope != doctor.SignIn {
-		report.Checks = slices.Concat(report.Checks, checkGroups(ctx, env, report.LetIn), checkStack(ctx, env, names))
+	if question.Scope == doctor.SignIn {
+		return report, nil
 	}
+	groups, err := env.AWS.Groups(ctx)
+	if err != nil {
+		report.Checks = append(report.Checks, failed(autoScaling, err))
+	} else {
+		report.Checks = append(report.Checks, checkGroups(ctx, env, groups, report.LetIn)...)
+	}
+	report.Checks = append(report.Checks, checkStack(ctx, env, names, groups)...)
 	return report, nil
 }
 

@@ -23,11 +23,7 @@ var autoScaling = doctor.Topic{Kind: "Auto Scaling"}
 
 func topicOf(group asg.Group) doctor.Topic { return doctor.Topic{Kind: doctor.Group, Name: group.Name} }
 
-func checkGroups(ctx context.Context, env *lambdaenv.Env, letIn []string) []doctor.Check {
-	groups, err := env.AWS.Groups(ctx)
-	if err != nil {
-		return []doctor.Check{failed(autoScaling, err)}
-	}
+func checkGroups(ctx context.Context, env *lambdaenv.Env, groups []asg.Group, letIn []string) []doctor.Check {
 	plan := hooks.Plan{Deployment: env.Deployment, Groups: groups, LetIn: letIn}
 	var checks []doctor.Check
 	for _, group := range groups {

@@ -9,11 +9,13 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sns"
 
+	"github.com/nodedrainer/node-drainer/internal/asg"
 	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/doctor"
 	"github.com/nodedrainer/node-drainer/internal/failure"
 	"github.com/nodedrainer/node-drainer/internal/lambdaenv"
+	"github.com/nodedrainer/node-drainer/internal/ownership"
 	"github.com/nodedrainer/node-drainer/internal/pause"
 )
 
@@ -21,9 +23,15 @@ import (
 const sideReadTime = 3 * time.Second
 
 // checkStack finds whatever else keeps the stack from draining, or from being heard.
-func checkStack(ctx context.Context, env *lambdaenv.Env, clusters []string) []doctor.Check {
+func checkStack(ctx context.Context, env *lambdaenv.Env, clusters []string, groups []asg.Group) []doctor.Check {
+	pauseKeys := slices.Clone(clusters)
+	for _, group := range groups {
+		if ownership.ServesGroup(env.Deployment.Settings, group) {
+			pauseKeys = append(pauseKeys, pause.Keys(group.Name)...)
+		}
+	}
 	return slices.Concat(checkServices(ctx, env), checkSettings(env.Deployment.Settings),
-		checkPauses(ctx, env, clusters), checkAlarms(ctx, env), checkTopic(ctx, env))
+		checkPauses(ctx, env, pauseKeys), checkAlarms(ctx, env), checkTopic(ctx, env))
 }
 
 func checkSettings(settings config.Settings) (checks []doctor.Check) {
@@ -42,12 +50,12 @@ func checkSettings(settings config.Settings) (checks []doctor.Check) {
 	return checks
 }
 
-func checkPauses(ctx context.Context, env *lambdaenv.Env, clusters []string) (checks []doctor.Check) {
+func checkPauses(ctx context.Context, env *lambdaenv.Env, keys []string) (checks []doctor.Check) {
 	topic := doctor.Topic{Kind: "pause"}
-	pauses, err := env.AWS.Pauses(ctx, env.Deployment.Name, clusters...)
+	pauses, err := env.AWS.Pauses(ctx, env.Deployment.Name, keys...)
 	if cloud.Unanswered(err) {
 		// One request that was dropped must not keep an operator from pausing.
-		pauses, err = env.AWS.Pauses(ctx, env.Deployment.Name, clusters...)
+		pauses, err = env.AWS.Pauses(ctx, env.Deployment.Name, keys...)
 	}
 	switch {
 	case cloud.Unanswered(err) || cloud.Denied(err):

@@ -95,6 +95,7 @@ func TestAGroupsPauseIsForThatGroupAlone(t *testing.T) {
 	s.Drain(paused).Says("failover")
 	endsAs(t, s.Drain(other), drain.Drained)
 	ctl.exits(0, "list").says("group db (prod) are paused")
+	expectText(t, s.Drainctl("doctor").Stdout, "voluntary drains of group db (prod) are paused", "resume --group 'db (prod)'")
 	ctl.exits(1, "resume", "--cluster", "sandbox").says("no such pause")
 	expect(t, len(stops(s, "ledger")) == 0, "a pod was evicted in the pause")
 	ctl.exits(0, "resume", "--group", group).says("resumed group db (prod)")
