@@ -11,6 +11,7 @@ import (
 	. "github.com/nodedrainer/node-drainer/internal/fixture"
 	"github.com/nodedrainer/node-drainer/internal/marks"
 	"github.com/nodedrainer/node-drainer/internal/serving"
+	"github.com/nodedrainer/node-drainer/internal/timing"
 )
 
 func TestAWorkloadWithNoBudgetGoesAtThePaceOfItsRollout(t *testing.T) {
@@ -63,6 +64,34 @@ func TestAWorkloadWithNoBudgetGoesAtThePaceOfItsRollout(t *testing.T) {
 		c.rule(&rules)
 		if got := fates(eviction.Decide(c.pods, c.budgets, rules)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestWithinASpotNoticeAStepHoldsNoFunctionWhileOtherPodsStart(t *testing.T) {
+	starting := serving.Replica{Node: "other", CreatedAt: After(-5)}
+	lacking := of(4, readyOn("other"), readyOn("other"), starting)
+	for name, c := range map[string]struct {
+		workload        serving.Workload
+		budgets         []eviction.Budget
+		deadline        time.Time
+		watches, sleeps time.Duration
+	}{
+		"for its pace":     {lacking, nil, After(120), 0, time.Second},
+		"for a replica":    {of(2, starting), nil, After(120), 0, time.Second},
+		"for its budget":   {lacking, []eviction.Budget{Budget(0)}, After(120), 0, time.Second},
+		"with time enough": {lacking, nil, After(3600), timing.WatchFor, 0},
+		"with no deadline": {lacking, nil, time.Time{}, timing.WatchFor, 0},
+	} {
+		rules := keeping(c.workload)
+		rules.Deadline = c.deadline
+		var progress eviction.Progress
+		plan := eviction.Decide([]eviction.Pod{replica("a")}, c.budgets, rules)
+		progress.See(plan, rules)
+		watches := progress.WatchUntil(plan, rules, rules.Now).Sub(rules.Now)
+		progress.Report(plan, rules, func(_, now time.Time) time.Time { return now.Add(timing.LongPoll) })
+		if sleeps := progress.DueAt.Sub(rules.Now); watches != c.watches || sleeps != c.sleeps {
+			t.Errorf("%s: with the plan %s, it watches for %s and sleeps for %s", name, fates(plan), watches, sleeps)
 		}
 	}
 }

@@ -16,6 +16,8 @@ const (
 	watchTakeover = 30 * time.Second
 	// wakeEarly has a step under way when a balancer's lag ends, since a Wait is in whole seconds.
 	wakeEarly = 2 * time.Second
+	// glance is the shortest Wait.
+	glance = time.Second
 )
 
 // Report ends a step's look at the pods: it says what is left, and notes when that should be looked at again.
@@ -62,7 +64,7 @@ func (p *Progress) WatchUntil(plan Plan, rules Rules, start time.Time) time.Time
 	if p.Remaining == 0 || p.TimedOut(plan, rules) {
 		return start
 	}
-	sleepsFrom := p.sleepsFrom(plan, rules.Now)
+	sleepsFrom := p.sleepsFrom(plan, rules)
 	if plan.Has(func(d Decision) bool { return d.unsure }) {
 		// A step forgets what it has read, and many target groups take more than one look.
 		sleepsFrom = start.Add(timing.WatchFor)
@@ -71,16 +73,25 @@ func (p *Progress) WatchUntil(plan Plan, rules Rules, start time.Time) time.Time
 }
 
 // sleepsFrom returns when steps stop watching and begin to sleep, unless something moves before.
-func (p *Progress) sleepsFrom(plan Plan, now time.Time) time.Time {
-	switch {
+func (p *Progress) sleepsFrom(plan Plan, rules Rules) time.Time {
+	switch now := rules.Now; {
 	case plan.Has(func(d Decision) bool { return (d.LeavesRotation() || d.IsWithdrawn()) && !d.sleepsThroughLag(now) }):
 		// That goes for a pod that counts as blocked too. The kubelet would make it Ready again during every Wait.
 		return now.Add(timing.WatchFor)
+	case glances(plan, rules):
+		return now
 	case plan.Has(Decision.AwaitsTakeover):
 		return p.MovedAt.Add(watchTakeover)
 	default:
 		return p.AdvancedAt().Add(timing.WatchFor)
 	}
+}
+
+// glances reports whether the drain looks often instead of watching, as it does while it waits for other pods to start within
+// a spot notice. Notices come in bursts, and drains that watched would use up a small account's Lambda concurrency before the rest had begun.
+func glances(plan Plan, rules Rules) bool {
+	return timing.Reached(timing.LeaveQueueAt(rules.Deadline, 0), rules.Now) && rules.Now.Before(rules.Deadline) &&
+		plan.With(Blocked).Has(func(d Decision) bool { return d.Gate == BudgetGate || d.Gate == PaceGate || d.AwaitsTakeover() })
 }
 
 // sleepsThroughLag reports whether nothing is to be done for a pod that is leaving rotation until after a Wait.
@@ -91,8 +102,11 @@ func (d Decision) sleepsThroughLag(now time.Time) bool {
 
 func (p *Progress) nextLookAt(plan Plan, rules Rules, poll timing.Poll) time.Time {
 	now := rules.Now
-	if plan.Has(Decision.Goes) && len(rules.Refusals) == 0 || now.Before(p.sleepsFrom(plan, now)) {
+	if plan.Has(Decision.Goes) && len(rules.Refusals) == 0 || now.Before(p.sleepsFrom(plan, rules)) {
 		return now
+	}
+	if glances(plan, rules) {
+		return now.Add(glance)
 	}
 	if lagging := plan.Where(Decision.IsWithdrawn).Where(Decision.LeavesRotation); len(lagging) > 0 {
 		// Each look renews the pods' marks and reservations, and finds a target that a controller has put back.
