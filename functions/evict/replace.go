@@ -38,7 +38,7 @@ func (r *round) startReplacements(ctx context.Context, plan eviction.Plan) (refu
 	if err := r.RegainSlot(ctx); err != nil {
 		return false, err
 	}
-	if err := r.Confirm(ctx); err != nil {
+	if err := r.ConfirmAfresh(ctx); err != nil {
 		return false, err
 	}
 	errs := make([]error, len(due))

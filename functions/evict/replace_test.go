@@ -111,3 +111,21 @@ func TestATimeoutReattachesNoPodThatIsAboutToDie(t *testing.T) {
 		})
 	}
 }
+
+func TestTheLastStepOfAStoppedDrainDoesNotDetachAPodThatRestoreHasGivenBack(t *testing.T) {
+	for status, detached := range map[string]bool{"ABORTED": false, cloud.Running: true} {
+		t.Run(status, func(t *testing.T) {
+			w := ready(t, trigger.Termination)
+			w.AddNamedNode("other", "i-0fffffffffffffff0")
+			w.GrantReplaceFirst()
+			w.AddPod("old", w.AddDeployment("web"))
+			w.ExecutionIs(status)
+
+			w.Step(noteAndEvict, stage.EvictBatch)
+
+			if w.IsDetached("old") != detached {
+				t.Errorf("whether the pod is detached should be %t: %s", detached, w.Doc.Summary)
+			}
+		})
+	}
+}

@@ -36,6 +36,17 @@ func (r *Run) Confirm(ctx context.Context) error {
 	return r.confirmNode(ctx, nodeTrustedFor)
 }
 
+// ConfirmAfresh is Confirm for a write that restore undoes the moment an execution is stopped. The step would otherwise
+// make it again, for as long as it trusts its last read.
+func (r *Run) ConfirmAfresh(ctx context.Context) error {
+	if !r.Doc.Request.Involuntary() {
+		if _, err := r.readStatus(ctx); err != nil {
+			return err
+		}
+	}
+	return r.Confirm(ctx)
+}
+
 func (r *Run) confirmNode(ctx context.Context, trustedFor time.Duration) error {
 	if r.Doc.Node.Gone || r.Now().Sub(r.nodeReadAt) < trustedFor {
 		return nil
@@ -56,10 +67,19 @@ func (r *Run) confirmNode(ctx context.Context, trustedFor time.Duration) error {
 
 // confirmRunning passes an involuntary drain: its instance goes whether or not it is stopped.
 func (r *Run) confirmRunning(ctx context.Context) error {
-	now := r.Now()
-	if r.Doc.Request.Involuntary() || now.Sub(r.runningAt) < RunningFor {
+	if r.Doc.Request.Involuntary() || r.Now().Sub(r.runningAt) < RunningFor {
 		return nil
 	}
+	// A step's first request goes regardless, or a slow cluster could never be drained.
+	if known, err := r.readStatus(ctx); known || !r.confirmedOnce {
+		return err
+	}
+	return ErrUnconfirmed
+}
+
+// readStatus reports whether Step Functions has told the execution's status. Its error says that it was stopped.
+func (r *Run) readStatus(ctx context.Context) (known bool, err error) {
+	now := r.Now()
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	switch execution, err := r.AWS.WithAttempts(1).Execution(ctx, r.ExecutionARN); {
@@ -68,14 +88,10 @@ func (r *Run) confirmRunning(ctx context.Context) error {
 	case execution.Status == "":
 		// The read is eventually consistent, so a new execution may be unknown.
 	case execution.Status != cloud.Running || execution.Redrives > r.Doc.Redrives:
-		return step.StartOver("the execution was stopped")
+		return true, step.StartOver("the execution was stopped")
 	default:
 		r.runningAt = now
-		return nil
+		return true, nil
 	}
-	// A step's first request goes regardless, or a slow cluster could never be drained.
-	if !r.confirmedOnce {
-		return nil
-	}
-	return ErrUnconfirmed
+	return false, nil
 }
