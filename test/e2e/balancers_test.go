@@ -264,7 +264,7 @@ func TestAThrottledCallIsNeverReadAsDeregistered(t *testing.T) {
 	s.ScaleIn(node)
 	receipt := endsAs(t, s.Drain(node), drain.Incomplete)
 
-	expectText(t, receipt.Skipped[0], "loadBalancers.maxWait (20s) was reached while web still had the instance")
+	expectText(t, receipt.Skipped[0], "loadBalancers.maxWait (30s) was reached while web still had the instance")
 }
 
 func TestFiveHundredTargetGroupsAreAskedOnceEach(t *testing.T) {

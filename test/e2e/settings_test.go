@@ -41,7 +41,7 @@ policies:
 	bounded = scene.Settings(`
 drain: {stuckAfter: 3s, honorSafeToEvict: true, waitForJobs: true}
 volumes: {maxWait: 4s}
-loadBalancers: {maxWait: 20s, targetGroups: [listed], classic: [listed-classic]}
+loadBalancers: {maxWait: 30s, targetGroups: [listed], classic: [listed-classic]}
 events: {restoreAfter: 1s, deleteNode: false}
 notify: {webhookSecret: slack, blockedAfter: 2s}`)
 )
