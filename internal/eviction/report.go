@@ -88,7 +88,8 @@ func (p *Progress) sleepsFrom(plan Plan, rules Rules) time.Time {
 }
 
 // glances reports whether the drain looks often instead of watching, as it does while it waits for other pods to start within
-// a spot notice. Notices come in bursts, and drains that watched would use up a small account's Lambda concurrency before the rest had begun.
+// a spot notice. Notices come in bursts, and drains that watched would use up a small account's Lambda concurrency
+// before the rest had begun.
 func glances(plan Plan, rules Rules) bool {
 	return timing.Reached(timing.LeaveQueueAt(rules.Deadline, 0), rules.Now) && rules.Now.Before(rules.Deadline) &&
 		plan.With(Blocked).Has(func(d Decision) bool { return d.Gate == BudgetGate || d.Gate == PaceGate || d.AwaitsTakeover() })
