@@ -90,9 +90,11 @@ func (r *run) choose(ctx context.Context) (err error) {
 		return err
 	}
 	var ids []string
+	asked := map[string]bool{}
 	for _, node := range nodes {
 		ids = append(ids, node.InstanceID)
-		if request.Decrement {
+		if request.Decrement && !asked[node.InGroup.Name] {
+			asked[node.InGroup.Name] = true
 			if err := r.refuseIfHeld(ctx, node.InGroup); err != nil {
 				return err
 			}
