@@ -91,8 +91,8 @@ func (p *Progress) sleepsFrom(plan Plan, rules Rules) time.Time {
 // a spot notice. Notices come in bursts, and drains that watched would use up a small account's Lambda concurrency
 // before the rest had begun.
 func glances(plan Plan, rules Rules) bool {
-	return timing.Reached(timing.LeaveQueueAt(rules.Deadline, 0), rules.Now) && rules.Now.Before(rules.Deadline) &&
-		plan.With(Blocked).Has(func(d Decision) bool { return d.Gate == BudgetGate || d.Gate == PaceGate || d.AwaitsTakeover() })
+	return timing.Near(rules.Deadline, rules.Now) && rules.Now.Before(rules.Deadline) &&
+		plan.With(Blocked).Has(func(d Decision) bool { return d.Gate == BudgetGate || d.AwaitsTakeover() })
 }
 
 // sleepsThroughLag reports whether nothing is to be done for a pod that is leaving rotation until after a Wait.

@@ -155,7 +155,7 @@ func (r *Run) GoesRegardless() bool {
 
 // DeadlineNear reports whether the pods can no longer wait for bookkeeping.
 func (r *Run) DeadlineNear() bool {
-	traits, late := r.Doc.Request.Traits(), timing.Reached(timing.LeaveQueueAt(r.Deadline(), 0), r.Now())
+	traits, late := r.Doc.Request.Traits(), timing.Near(r.Deadline(), r.Now())
 	return r.Doc.Action != config.ActionCordon && (traits.Involuntary || traits.Forces || late)
 }
 

@@ -139,3 +139,6 @@ func Within(at time.Time, longest time.Duration, now time.Time) bool {
 
 // Reached reports whether a time is set, and has come.
 func Reached(at, now time.Time) bool { return !at.IsZero() && !now.Before(at) }
+
+// Near reports whether the deadline leaves no more time than a spot notice does, and so none to queue.
+func Near(deadline, now time.Time) bool { return Reached(LeaveQueueAt(deadline, 0), now) }
