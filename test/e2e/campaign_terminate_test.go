@@ -89,7 +89,8 @@ func TestAReplacementThatNeverJoinsStopsTheCampaign(t *testing.T) {
 
 // The test plays Karpenter, which keeps a Node by a finalizer until its instance is gone.
 func TestKarpentersDriftedNodesAreDrainedByUsAndThenLeftToIt(t *testing.T) {
-	s := scene.New(t, campaigning)
+	// In a shared cluster, a Node with Karpenter's label would change the plans of other tests.
+	s := scene.New(t, campaigning, scene.OwnCluster(scene.Checkout().Kubernetes()))
 	nodes := []scene.Node{s.KarpentersNode("a", true), s.KarpentersNode("b", true), s.KarpentersNode("c", false)}
 	for _, node := range nodes[:2] {
 		patchNode(t, s, node, `{"metadata": {"finalizers": ["karpenter.sh/termination"]}}`)

@@ -182,7 +182,8 @@ func TestDuplicatesCollapseAndLaterEventsDoNot(t *testing.T) {
 }
 
 func TestWhatIsNotOursIsLeftAlone(t *testing.T) {
-	s := scene.New(t)
+	// In a shared cluster, a Node with Karpenter's label would change the plans of other tests.
+	s := scene.New(t, scene.OwnCluster(scene.Checkout().Kubernetes()))
 	s.Check(s.Account.PutGroup(account.Group{Name: "theirs", Tags: sandbox.ClusterTags("other")}))
 	karpenterTags := sandbox.ClusterTags(sandbox.ClusterName)
 	karpenterTags["karpenter.sh/nodepool"] = "default"
