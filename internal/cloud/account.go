@@ -41,7 +41,7 @@ func Open(ctx context.Context, options ...func(*awsconfig.LoadOptions) error) (*
 	}
 	// Frozen, it is shared as it is; otherwise every service client would open its own connections.
 	if buildable, ok := config.HTTPClient.(*awshttp.BuildableClient); ok {
-		config.HTTPClient = buildable.Freeze()
+		config.HTTPClient = WholeAnswers(buildable.Freeze())
 	}
 	return (&Account{config}).WithAttempts(3), nil
 }

@@ -50,7 +50,7 @@ func (a *Account) InvokeAsync(ctx context.Context, function string, call any) er
 // InvokeOnce calls a function that may run for as long as the context allows, and returns its answer.
 func (a *Account) InvokeOnce(ctx context.Context, function string, question any) ([]byte, error) {
 	patient := a.WithAttempts(1)
-	patient.config.HTTPClient = awshttp.NewBuildableClient()
+	patient.config.HTTPClient = WholeAnswers(awshttp.NewBuildableClient())
 	return patient.invoke(ctx, function, question)
 }
 

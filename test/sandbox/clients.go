@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 
+	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 )
 
@@ -50,7 +51,7 @@ func (s *Sandbox) AWSConfig() aws.Config {
 	return aws.Config{
 		Region:       account.Region,
 		BaseEndpoint: &s.Endpoint,
-		HTTPClient:   s.server.Client(),
+		HTTPClient:   cloud.WholeAnswers(s.server.Client()),
 		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
 			return aws.Credentials{AccessKeyID: admin.AccessKeyID, SecretAccessKey: admin.SecretAccessKey}, nil
 		}),

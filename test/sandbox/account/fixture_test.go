@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/smithy-go"
 
+	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 )
 
@@ -59,6 +61,7 @@ func (f *fixture) config(c account.Credentials) aws.Config {
 		Region:           account.Region,
 		BaseEndpoint:     &f.url,
 		Credentials:      credentials.NewStaticCredentialsProvider(c.AccessKeyID, c.SecretAccessKey, c.SessionToken),
+		HTTPClient:       cloud.WholeAnswers(awshttp.NewBuildableClient()),
 		RetryMaxAttempts: 1,
 	}
 }
