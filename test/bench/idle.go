@@ -65,13 +65,17 @@ func (r *rig) logs() []account.LogEvent {
 	return lines
 }
 
-// metricsWritten counts the custom metrics that the functions have embedded in their logs.
+// metricsWritten counts the custom metrics that the functions have embedded in their logs. As in CloudWatch's bill,
+// a name counts once for each set of dimensions. The bench has one stack and one cluster, so a set has one value.
 func (r *rig) metricsWritten() int {
 	names := map[string]bool{}
 	for _, line := range r.logs() {
 		var embedded struct {
 			AWS struct {
-				CloudWatchMetrics []struct{ Metrics []struct{ Name string } }
+				CloudWatchMetrics []struct {
+					Dimensions [][]string
+					Metrics    []struct{ Name string }
+				}
 			} `json:"_aws"`
 		}
 		if json.Unmarshal([]byte(line.Message), &embedded) != nil {
@@ -79,7 +83,9 @@ func (r *rig) metricsWritten() int {
 		}
 		for _, set := range embedded.AWS.CloudWatchMetrics {
 			for _, metric := range set.Metrics {
-				names[metric.Name] = true
+				for _, dimensions := range set.Dimensions {
+					names[fmt.Sprint(metric.Name, dimensions)] = true
+				}
 			}
 		}
 	}
@@ -100,7 +106,7 @@ func (b *bench) reportIdle(m idleMonth, drainMetrics int) {
 	b.text("Idle, from %d measured sweeps of %d nodes and list prices in us-east-1, without the free tier:", idleSweeps, idleNodes)
 	b.table(append(rows, []string{"**Total**", fmt.Sprintf("**$%.2f**", total)}))
 	b.text("Each further 100 ms that the sweep's functions take on AWS adds $%.2f a month. A drain writes %s, billed by the hour in which "+
-		"they are written and not counted above: $%.4f for each hour with a drain, and at most $%.2f a month.",
+		"they are written and not counted above: $%.4f for each hour with a drain, or $%.2f a month if every hour has one.",
 		0.1*m.sweepGB*sweeps*perGBSecond, display.Count(drainMetrics, "custom metric"),
 		float64(drainMetrics)*perMetricMonth/month.Hours(), float64(drainMetrics)*perMetricMonth)
 }
