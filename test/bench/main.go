@@ -34,7 +34,7 @@ type bench struct {
 
 type options struct {
 	only, cases                     []string
-	runs, shrink, noticePods        int
+	runs, shrink, noticePods, burst int
 	transitionDelay, coldStartDelay time.Duration
 	blocked                         time.Duration
 }
@@ -92,13 +92,14 @@ func readFlags() (options, error) {
 	flag.DurationVar(&o.coldStartDelay, "cold-start-delay", 0, "speed: assume this delay per cold start; likewise")
 	flag.DurationVar(&o.blocked, "blocked", 5*time.Minute, "cost: how long a drain is really blocked; the rest of the hour is projected")
 	flag.IntVar(&o.noticePods, "notice-pods", 10, "scale: pods on each of the 100 nodes that get a notice")
+	flag.IntVar(&o.burst, "burst", 20, "scale: how many notices come at once under a Lambda concurrency of 10")
 	flag.IntVar(&o.shrink, "shrink", 1, "divide sizes and waits by this, to try the bench itself; no target is judged")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q: choose sections with -only", flag.Arg(0))
-	case min(o.runs, o.shrink, o.noticePods) < 1:
-		return o, errors.New("-runs, -shrink and -notice-pods must be at least 1")
+	case min(o.runs, o.shrink, o.noticePods, o.burst) < 1:
+		return o, errors.New("-runs, -shrink, -burst and -notice-pods must be at least 1")
 	case o.transitionDelay < 0 || o.coldStartDelay < 0:
 		return o, errors.New("a delay cannot be negative")
 	case o.blocked < shortestBlock || o.blocked > time.Hour:

@@ -30,7 +30,7 @@ func (b *bench) cappedNotices(ctx context.Context) error {
 	var options sandbox.Options
 	options.Lambda.Concurrency = b.sized(10)
 	limit := fmt.Sprintf("The account's Lambda concurrency is %d.", options.Lambda.Concurrency)
-	return b.notices(ctx, "Lambda capped", limit, options, b.sized(20), b.sized(30))
+	return b.notices(ctx, "Lambda capped", limit, options, b.sized(b.burst), b.sized(30))
 }
 
 // tally counts what happened inside a notice.
