@@ -129,19 +129,19 @@ func (s *Sandbox) startCloud() {
 	s.Lambda = lambda.New(lambdaOptions)
 	s.Account.Mount("lambda", s.Lambda)
 
-	s.Bus = eventbridge.New(eventbridge.Options{
-		Lambda: s.Lambda, Account: s.Account, ClockOff: s.options.ClockOff,
-		DeadLetter: func(queueARN, _, body string, attributes map[string]string) {
-			lambdaOptions.DeadLetter(queueARN, body, attributes)
-		},
-	})
-	s.Account.Mount("events", s.Bus)
-
 	statesOptions := s.options.StepFunctions
 	statesOptions.Account, statesOptions.Lambda, statesOptions.Emit = s.Account, s.Lambda, emit
 	statesOptions.Node, statesOptions.PackageDir = s.checkout.Tool("node"), s.checkout.Path("test")
 	s.StepFunctions = stepfunctions.New(statesOptions)
 	s.Account.Mount("states", s.StepFunctions)
+
+	s.Bus = eventbridge.New(eventbridge.Options{
+		Lambda: s.Lambda, StateMachines: s.StepFunctions, Account: s.Account, ClockOff: s.options.ClockOff,
+		DeadLetter: func(queueARN, _, body string, attributes map[string]string) {
+			lambdaOptions.DeadLetter(queueARN, body, attributes)
+		},
+	})
+	s.Account.Mount("events", s.Bus)
 
 	s.BinDir = s.checkout.Path("bin", "functions")
 }

@@ -161,7 +161,8 @@ func ruleOf(r *Resource) eventbridge.Rule {
 	}
 	for _, target := range list(p, "Targets") {
 		rule.Targets = append(rule.Targets, eventbridge.Target{
-			ARN: text(target, "Arn"), Input: text(target, "Input"), DeadLetterARN: text(target, "DeadLetterConfig", "Arn"),
+			ARN: text(target, "Arn"), Role: text(target, "RoleArn"), Input: text(target, "Input"),
+			DeadLetterARN: text(target, "DeadLetterConfig", "Arn"),
 		})
 	}
 	return rule

@@ -11,9 +11,10 @@ import (
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 )
 
-// Account is what the API needs of the account that it runs in.
+// Account is what the bus needs of the account that it runs in.
 type Account interface {
 	AuthorizeWith(r *http.Request, action, resource string, keys map[string][]string) error
+	Allowed(roleARN, action, resource string) bool
 }
 
 // parameters holds the input of every action. Each reads a few.

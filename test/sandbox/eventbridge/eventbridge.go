@@ -1,5 +1,5 @@
 // Package eventbridge stands in for the default event bus: rules with patterns or rate schedules,
-// whose targets are Lambda functions.
+// whose targets are Lambda functions and state machines.
 package eventbridge
 
 import (
@@ -18,16 +18,22 @@ import (
 // Principal is the name under which EventBridge calls other services.
 const Principal = "events.amazonaws.com"
 
-// Lambda is what the bus needs of its targets.
+// Lambda is what the bus needs of Lambda.
 type Lambda interface {
 	Permits(function, principal, sourceARN string) bool
 	InvokeAsync(function string, payload []byte) (done <-chan struct{}, err error)
 }
 
+// StateMachines is what the bus needs of Step Functions.
+type StateMachines interface {
+	Start(stateMachineARN, name, input string) (executionARN string, err error)
+}
+
 // Options configure a Bus.
 type Options struct {
-	Lambda Lambda
-	// Account is needed only to serve the API.
+	Lambda        Lambda
+	StateMachines StateMachines
+	// Account is needed only to serve the API, and to judge a target's role.
 	Account Account
 	// DeadLetter, if set, receives an event that a rule could not deliver, provided that the
 	// queue's policy admits the rule.
@@ -47,13 +53,17 @@ type Rule struct {
 	Targets  []Target
 }
 
-// Target is a function that a rule invokes.
+// Target is a function that a rule invokes, or a state machine that it starts.
 type Target struct {
 	ARN string
+	// Role is the one in which the rule starts a state machine.
+	Role string
 	// Input, if set, is sent in place of the event.
 	Input         string
 	DeadLetterARN string
 }
+
+func (t Target) isStateMachine() bool { return strings.Contains(t.ARN, ":stateMachine:") }
 
 type rule struct {
 	Rule
@@ -119,8 +129,11 @@ func (b *Bus) PutRule(config Rule) error {
 		}
 	}
 	for _, target := range config.Targets {
-		if !strings.Contains(target.ARN, ":function:") {
-			return fmt.Errorf("the sandbox delivers only to Lambda functions, not to %s", target.ARN)
+		switch {
+		case target.isStateMachine() && target.Role == "":
+			return fmt.Errorf("RoleArn is required for target %s", target.ARN)
+		case !target.isStateMachine() && !strings.Contains(target.ARN, ":function:"):
+			return fmt.Errorf("the sandbox delivers only to Lambda functions and state machines, not to %s", target.ARN)
 		}
 	}
 	b.mu.Lock()
@@ -247,21 +260,39 @@ func (b *Bus) invoke(r *rule, target Target, event []byte) {
 	if target.Input != "" {
 		event = []byte(target.Input)
 	}
-	code, message := "NO_PERMISSIONS", Principal+" is not authorized to perform: lambda:InvokeFunction on resource: "+target.ARN
-	if b.opts.Lambda.Permits(target.ARN, Principal, r.ARN) {
-		done, err := b.opts.Lambda.InvokeAsync(target.ARN, event)
-		if err == nil {
-			<-done
-			return
-		}
-		code, message = "NO_RESOURCE", err.Error()
+	send := b.callFunction
+	if target.isStateMachine() {
+		send = b.startExecution
 	}
-	// EventBridge retries neither of these failures.
-	if b.opts.DeadLetter != nil && b.queueAdmits(target.DeadLetterARN, r.ARN) {
+	// EventBridge retries neither a missing permission nor a missing target.
+	if code, message := send(r, target, event); code != "" && b.opts.DeadLetter != nil && b.queueAdmits(target.DeadLetterARN, r.ARN) {
 		b.opts.DeadLetter(target.DeadLetterARN, r.ARN, string(event), map[string]string{
 			"RULE_ARN": r.ARN, "TARGET_ARN": target.ARN, "ERROR_CODE": code, "ERROR_MESSAGE": message,
 		})
 	}
+}
+
+func (b *Bus) callFunction(r *rule, target Target, event []byte) (code, message string) {
+	if !b.opts.Lambda.Permits(target.ARN, Principal, r.ARN) {
+		return "NO_PERMISSIONS", Principal + " is not authorized to perform: lambda:InvokeFunction on resource: " + target.ARN
+	}
+	done, err := b.opts.Lambda.InvokeAsync(target.ARN, event)
+	if err != nil {
+		return "NO_RESOURCE", err.Error()
+	}
+	<-done
+	return "", ""
+}
+
+// startExecution does not wait for the execution, and leaves its name to Step Functions.
+func (b *Bus) startExecution(_ *rule, target Target, event []byte) (code, message string) {
+	if !b.opts.Account.Allowed(target.Role, "states:StartExecution", target.ARN) {
+		return "NO_PERMISSIONS", target.Role + " is not authorized to perform: states:StartExecution on resource: " + target.ARN
+	}
+	if _, err := b.opts.StateMachines.Start(target.ARN, "", string(event)); err != nil {
+		return "NO_RESOURCE", err.Error()
+	}
+	return "", ""
 }
 
 // SetQueuePolicy tells the bus a dead-letter queue's policy, in which Principal stands among the AWS

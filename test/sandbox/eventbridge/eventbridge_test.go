@@ -1,6 +1,7 @@
 package eventbridge
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -101,6 +102,43 @@ func TestDelivery(t *testing.T) {
 		bus.SetFault(func([]byte) Fault { return c.fault })
 		err := bus.PutAndWait(t.Context(), []byte(event))
 		if got := r.drain(); err != nil || !slices.Equal(got, c.want) {
+			t.Errorf("%+v: got %v, %v", c, got, err)
+		}
+	}
+}
+
+// machines lets only the role "starter" start an execution, and knows only the state machine "m".
+type machines struct {
+	Account
+	recorder
+}
+
+func (machines) Allowed(role, action, _ string) bool {
+	return role == "starter" && action == "states:StartExecution"
+}
+
+func (m machines) Start(arn, _, input string) (string, error) {
+	if arn != ":stateMachine:m" {
+		return "", errors.New("it does not exist")
+	}
+	m.recorder <- input
+	return "", nil
+}
+
+func TestAStateMachineIsStartedInTheTargetsRole(t *testing.T) {
+	const event = `{"a":1}`
+	policy, err := iam.Parse([]byte(`{"Statement":[{"Effect":"Allow","Principal":"*","Action":"sqs:SendMessage","Resource":"*"}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct{ machine, role, want string }{
+		{"m", "starter", event}, {"m", "other", "NO_PERMISSIONS"}, {"gone", "starter", "NO_RESOURCE"},
+	} {
+		bus, r := newBus(t, Rule{Pattern: `{"a":[1]}`, Targets: []Target{{ARN: ":stateMachine:" + c.machine, Role: c.role, DeadLetterARN: "q"}}})
+		bus.opts.Account, bus.opts.StateMachines = machines{recorder: r}, machines{recorder: r}
+		bus.SetQueuePolicy("q", policy)
+		err := bus.PutAndWait(t.Context(), []byte(event))
+		if got := r.drain(); err != nil || !slices.Equal(got, []string{c.want}) {
 			t.Errorf("%+v: got %v, %v", c, got, err)
 		}
 	}
