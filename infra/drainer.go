@@ -49,6 +49,8 @@ type NodeDrainer struct {
 	logs         awslogs.ILogGroup
 	functions    map[string]awslambda.Function // by folder under functions/
 	route        statemachine.Route
+	// noticeMachine delivers each short notice again.
+	noticeMachine awsstepfunctions.IStateMachine
 	// clusterChecks holds the resource that checks each EKS cluster at deploy, by the cluster's name.
 	clusterChecks map[string]awscdk.CustomResource
 	// awsAuthRole is the cluster-access role's ARN without its path, which aws-auth does not match.

@@ -19,6 +19,9 @@ import (
 
 const targetsPerRule = 5
 
+// shortNotices come two minutes before AWS takes the instance.
+var shortNotices = []string{event.TypeSpot, event.TypeCapacityReservation, event.TypeInterruptibleReservation}
+
 // addHooks depends on all that a drain needs: the hooks go on last, and at destroy come off first.
 //
 // A change to observe mode deletes it, after every role has lost its right to write. Its own grants are a
@@ -110,7 +113,6 @@ func (d *NodeDrainer) addEventRules(machines []constructs.IDependable) []constru
 	if d.settings.Observes() {
 		ofHooks = nil // Any party's termination hook tells that an instance is leaving.
 	}
-	notices := []string{event.TypeSpot, event.TypeCapacityReservation, event.TypeInterruptibleReservation, event.TypeRebalance}
 	target := &awseventstargets.LambdaFunctionProps{DeadLetterQueue: d.DeadLetterQueue}
 	var rules []constructs.IDependable
 	for _, r := range []struct {
@@ -119,7 +121,7 @@ func (d *NodeDrainer) addEventRules(machines []constructs.IDependable) []constru
 		detail               map[string]any
 	}{
 		{"HookEvents", "aws.autoscaling", "dispatch", hookTypes, ofHooks},
-		{"Notices", "aws.ec2", "dispatch", notices, nil},
+		{"Notices", "aws.ec2", "dispatch", append(slices.Clone(shortNotices), event.TypeRebalance), nil},
 		{"StateChanges", "aws.ec2", "dispatch", []string{event.TypeStateChange}, map[string]any{"state": event.DownStates}},
 		{"Maintenance", "aws.health", "dispatch", []string{event.TypeHealth},
 			map[string]any{"service": []string{"EC2"}, "eventTypeCategory": []string{"scheduledChange"}}},
@@ -141,5 +143,17 @@ func (d *NodeDrainer) addEventRules(machines []constructs.IDependable) []constru
 		rule.Node().AddDependency(machines...)
 		rules = append(rules, rule)
 	}
-	return rules
+	return append(rules, d.repeatNotices(machines))
+}
+
+// repeatNotices gives each short notice a second way to the dispatch function, which does not go through Lambda's queue.
+func (d *NodeDrainer) repeatNotices(machines []constructs.IDependable) awsevents.Rule {
+	rule := awsevents.NewRule(d.Construct, new("NoticesAgain"), &awsevents.RuleProps{
+		EventPattern: &awsevents.EventPattern{Source: jsii.Strings("aws.ec2"), DetailType: jsii.Strings(shortNotices...)},
+	})
+	rule.AddTarget(awseventstargets.NewSfnStateMachine(d.noticeMachine, &awseventstargets.SfnStateMachineProps{
+		DeadLetterQueue: d.DeadLetterQueue,
+	}))
+	rule.Node().AddDependency(machines...)
+	return rule
 }

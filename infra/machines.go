@@ -30,10 +30,12 @@ func (d *NodeDrainer) addStateMachines() []constructs.IDependable {
 	d.functions[stage.UserFunction].GrantInvoke(d.StateMachine)
 	scope = constructs.NewConstruct(d.Construct, new("Campaign"))
 	d.CampaignStateMachine = add(scope, config.CampaignName(d.name), statemachine.Campaign(scope, d.functions))
+	scope = constructs.NewConstruct(d.Construct, new("Notice"))
+	d.noticeMachine = add(scope, config.NoticeName(d.name), statemachine.Notice(scope, d.functions))
+	machines := []constructs.IDependable{d.StateMachine, d.CampaignStateMachine, d.noticeMachine}
 	if !d.settings.Launch.Enabled {
-		return []constructs.IDependable{d.StateMachine, d.CampaignStateMachine}
+		return machines
 	}
 	scope = constructs.NewConstruct(d.Construct, new("Launch"))
-	launch := add(scope, config.LaunchName(d.name), statemachine.Launch(scope, d.functions))
-	return []constructs.IDependable{d.StateMachine, d.CampaignStateMachine, launch}
+	return append(machines, add(scope, config.LaunchName(d.name), statemachine.Launch(scope, d.functions)))
 }

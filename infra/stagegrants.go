@@ -60,6 +60,7 @@ func (d *NodeDrainer) drainFunctions() []function {
 	table := []function{
 		{name: "dispatch", purpose: "Starts one execution for each instance that an event names", timeout: time.Minute, grants: slices.Concat(
 			instanceAndGroup, describe("ec2:DescribeInstanceStatus"), on(d.stateMachineARN(), "states:StartExecution"),
+			d.onExecutions("states:DescribeExecution"),
 			when(d.settings.Launch.Enabled, on(config.LaunchName(d.stateMachineARN()), "states:StartExecution")))},
 		{name: "attention", purpose: "Fails a drain with its cause, resumes it on redrive, and hands it over", grants: slices.Concat(
 			heartbeat, membership, d.onExecutions("states:DescribeExecution"), d.onExecutions("states:StopExecution"),

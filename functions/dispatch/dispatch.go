@@ -10,6 +10,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/cloud"
 	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/event"
@@ -32,6 +33,7 @@ func Serve() {
 }
 
 func dispatch(ctx context.Context, env *lambdaenv.Env, raw json.RawMessage) (any, error) {
+	raw, again := unwrap(raw)
 	requests, err := event.Read(raw, env.Deployment.Region)
 	if err != nil {
 		return nil, failure.New(failure.BadInput, err.Error(), "find the event in the dead-letter queue")
@@ -40,6 +42,9 @@ func dispatch(ctx context.Context, env *lambdaenv.Env, raw json.RawMessage) (any
 	readCtx, cancel := context.WithTimeout(ctx, ownershipTimeout)
 	defer cancel()
 	for _, request := range requests {
+		if again && started(readCtx, env, request) {
+			continue
+		}
 		log := env.Log.With("instance", request.InstanceID, "trigger", request.Trigger)
 		reason, readErr := whyNotOurs(readCtx, env, request)
 		if readErr != nil {
@@ -53,6 +58,21 @@ func dispatch(ctx context.Context, env *lambdaenv.Env, raw json.RawMessage) (any
 		}
 	}
 	return nil, err
+}
+
+// unwrap returns the event, and whether it is a notice that its state machine delivers again.
+func unwrap(raw json.RawMessage) (json.RawMessage, bool) {
+	var delivery struct{ Again json.RawMessage }
+	if json.Unmarshal(raw, &delivery) != nil || delivery.Again == nil {
+		return raw, false
+	}
+	return delivery.Again, true
+}
+
+// started spares EC2, whose rate the drains of a burst need, a second reading of the instance. In doubt it says no.
+func started(ctx context.Context, env *lambdaenv.Env, request trigger.Request) bool {
+	execution, err := env.AWS.WithAttempts(1).Execution(ctx, cloud.ExecutionARN(env.Deployment.StateMachineARN, request.ExecutionName()))
+	return err == nil && execution.Status != ""
 }
 
 func whyNotOurs(ctx context.Context, env *lambdaenv.Env, request trigger.Request) (string, error) {
@@ -98,7 +118,7 @@ func perWindow(ctx context.Context, env *lambdaenv.Env, request trigger.Request)
 }
 
 func start(ctx context.Context, env *lambdaenv.Env, request trigger.Request) error {
-	// Lambda's own retry would come a minute later, which is half of a spot notice.
+	// Lambda's own retry would come a minute later.
 	aws, name := env.AWS.WithAttempts(20), request.ExecutionName()
 	env.Log.Info("starting an execution", "instance", request.InstanceID, "execution", name)
 	if request.Trigger == trigger.Launch {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 
 	"github.com/nodedrainer/node-drainer/internal/asg"
@@ -39,6 +40,30 @@ func TestAnEventAndItsDuplicateAskForTheSameExecution(t *testing.T) {
 	w.AWS.Refuse("StartExecution", "ExecutionAlreadyExists", "it exists")
 	if err := send(t, w, event.TypeSpot, spot); err != nil || *steptest.Calls[sfn.StartExecutionInput](w)[1].Name != name {
 		t.Errorf("the duplicate did not collapse (error: %v)", err)
+	}
+}
+
+func TestASecondDeliveryStartsOnlyADrainThatMayBeMissing(t *testing.T) {
+	for name, c := range map[string]struct {
+		refusal string
+		calls   int
+	}{"it exists": {"", 0}, "it does not": {"ExecutionDoesNotExist", 1}, "nobody knows": {"ThrottlingException", 1}} {
+		t.Run(name, func(t *testing.T) {
+			w := steptest.New(t)
+			w.InstanceIs("running", time.Hour)
+			w.GroupIs(steptest.Cluster, asg.InService)
+			w.AWS.Answer(&sfn.StartExecutionOutput{})
+			w.AWS.Answer(&sfn.DescribeExecutionOutput{Status: "FAILED"})
+			if c.refusal != "" {
+				w.AWS.Refuse("DescribeExecution", c.refusal, "no")
+			}
+			notice := map[string]any{"detail-type": event.TypeSpot, "time": "2027-02-03T08:15:00Z", "detail": spot}
+			_, err := dispatch(t.Context(), w.Env, w.JSON(map[string]any{"again": notice}))
+			reads, starts := len(steptest.Calls[ec2.DescribeInstancesInput](w)), len(steptest.Calls[sfn.StartExecutionInput](w))
+			if err != nil || reads != c.calls || starts != c.calls {
+				t.Errorf("%d reads of EC2 and %d starts, want %d of each (error: %v)", reads, starts, c.calls, err)
+			}
+		})
 	}
 }
 

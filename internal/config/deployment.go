@@ -123,6 +123,9 @@ func (d Deployment) HookName() string { return cmp.Or(d.Hooks.Name, d.Name) }
 // LaunchName names both the launch hook and its state machine.
 func LaunchName(deployment string) string { return deployment + "-launch" }
 
+// NoticeName names the state machine that delivers notices again.
+func NoticeName(deployment string) string { return deployment + "-notice" }
+
 // CampaignName names the state machine of campaigns. It also makes that one's ARN of the drains'.
 func CampaignName(deployment string) string { return deployment + "-campaign" }
 

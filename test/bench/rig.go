@@ -87,7 +87,7 @@ func (b *bench) onOwnSite(ctx context.Context, options sandbox.Options, measure 
 
 // follow spares the waits from copying every execution's history at each look.
 func (r *rig) follow(change stepfunctions.Change) {
-	if change.Kind != stepfunctions.StatusChanged {
+	if change.Kind != stepfunctions.StatusChanged || sandbox.RepeatsNotice(change.Execution) {
 		return
 	}
 	e := change.Execution

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -194,7 +195,9 @@ func TestWhatIsNotOursIsLeftAlone(t *testing.T) {
 	}
 	ours := s.Node("a")
 	s.Send(hookEvent(ours, sandbox.GroupName, "backup", time.Now()))
-	expect(t, len(s.StepFunctions.Executions()) == 0, "%d executions were started", len(s.StepFunctions.Executions()))
+	awaitSecondDeliveries(s, 3)
+	started := slices.DeleteFunc(s.StepFunctions.Executions(), sandbox.RepeatsNotice)
+	expect(t, len(started) == 0, "%d executions were started", len(started))
 
 	labelled := s.Node("b", scene.NodeLabel("karpenter.sh/nodepool", "default"))
 	s.Send(spotEvent(labelled, time.Now()))

@@ -105,6 +105,7 @@ func (t *timeline) watch(ctx context.Context, s *sandbox.Sandbox, namespace stri
 
 func (t *timeline) seeStep(change stepfunctions.Change) {
 	switch e, state := change.Execution, change.State; {
+	case sandbox.RepeatsNotice(e):
 	case change.Kind == stepfunctions.StateExited && state.Type == "Task":
 		t.add("drain %.19s %s: %s", e.Name, state.Name, sandbox.Summary(state.Output))
 	case change.Kind == stepfunctions.AttemptFailed:

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodedrainer/node-drainer/internal/config"
 	"github.com/nodedrainer/node-drainer/test/sandbox/stepfunctions"
 )
 
@@ -26,6 +27,11 @@ func Message(cause string) string {
 	return cmp.Or(failure.ErrorMessage, cause)
 }
 
+// RepeatsNotice reports whether an execution only delivers a notice again, and so tells nothing of a drain.
+func RepeatsNotice(e stepfunctions.Execution) bool {
+	return strings.HasSuffix(e.StateMachineARN, config.NoticeName(""))
+}
+
 // Narrate prints each execution's states as they happen, until stop is called. That waits for the
 // ends of the executions that have ended to be printed.
 func (s *Sandbox) Narrate(w io.Writer) (stop func()) {
@@ -34,7 +40,7 @@ func (s *Sandbox) Narrate(w io.Writer) (stop func()) {
 	began := time.Now()
 	return func() {
 		for _, e := range s.StepFunctions.Executions() {
-			for e.Stopped.After(began) && !n.toldOfEnd(e) {
+			for e.Stopped.After(began) && !RepeatsNotice(e) && !n.toldOfEnd(e) {
 				time.Sleep(time.Millisecond)
 			}
 		}
@@ -62,6 +68,7 @@ func (n *narrator) tell(change stepfunctions.Change) {
 	defer n.mu.Unlock()
 	e, state := change.Execution, change.State
 	switch {
+	case RepeatsNotice(e):
 	case change.Kind == stepfunctions.StateExited && state.Type == "Task" && state.Error == "":
 		n.line(e, state.Name, Summary(state.Output))
 	case change.Kind == stepfunctions.StateEntered && (state.Type == "Wait" || state.Type == "Succeed"):

@@ -20,10 +20,10 @@ type Drain struct {
 }
 
 // Executions returns the executions so far, of any stack in the account, that are about a node or its instance,
-// oldest first. Campaigns are not among them.
+// oldest first. Campaigns and the second deliveries of notices are not among them.
 func (s *Scene) Executions(node Node) []stepfunctions.Execution {
 	return slices.DeleteFunc(s.StepFunctions.Executions(), func(e stepfunctions.Execution) bool {
-		if strings.HasSuffix(e.StateMachineARN, "-campaign") {
+		if strings.HasSuffix(e.StateMachineARN, "-campaign") || sandbox.RepeatsNotice(e) {
 			return true
 		}
 		// An event may list many instances, so a name that has one decides.

@@ -131,7 +131,7 @@ func (w *world) mayKill(function string) bool {
 }
 
 // mayDie lets dispatch crash at most once for a drain. Lambda retries an event after one minute and then
-// after two more, so the second retry of a spot notice comes too late, whatever the function does.
+// after two more, and only a short notice has a second way there.
 func (w *world) mayDie(function string, r *run) bool {
 	return function != w.Name+"-dispatch" || r != nil && !r.dispatchKilled.Swap(true)
 }

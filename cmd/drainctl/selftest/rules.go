@@ -19,7 +19,7 @@ type rule = *eventbridge.DescribeRuleOutput
 func (r *run) checkRules(ctx context.Context) error {
 	client, matched, whole := eventbridge.NewFromConfig(r.AWS.Config()), 0, true
 	for _, l := range listenersOf(r.Deployment) {
-		rules, err := r.rulesOf(ctx, client, l.function)
+		rules, err := rulesOf(ctx, client, l.arn)
 		if err != nil {
 			return err
 		}
@@ -29,7 +29,7 @@ func (r *run) checkRules(ctx context.Context) error {
 		}
 		if len(lacks) > 0 {
 			whole = false
-			r.fail(r.function(l.function), fault{strings.Join(lacks, "; "),
+			r.fail(l.name(), fault{strings.Join(lacks, "; "),
 				"enable the rule, or undo the edit by hand, which a deploy does not repair: CloudFormation's drift detection shows it"})
 			continue
 		}
@@ -41,7 +41,7 @@ func (r *run) checkRules(ctx context.Context) error {
 			gets = append(gets, "runs every "+strings.TrimPrefix(l.every, "1 "))
 		}
 		matched += len(l.samples)
-		r.tell(evidence.Passed, r.function(l.function), strings.Join(gets, ", and "), "")
+		r.tell(evidence.Passed, l.name(), strings.Join(gets, ", and "), "")
 	}
 	if whole {
 		r.judge(eventPatterns, true, "TestEventPattern matched %s", display.Count(matched, "sample"))
@@ -49,9 +49,8 @@ func (r *run) checkRules(ctx context.Context) error {
 	return nil
 }
 
-// rulesOf finds a function's rules by their target, since CloudFormation chooses their names.
-func (r *run) rulesOf(ctx context.Context, client *eventbridge.Client, function string) (rules []rule, err error) {
-	target := fmt.Sprintf("arn:%s:lambda:%s:%s:function:%s", r.Partition, r.Region, r.Account, r.function(function))
+// rulesOf finds rules by their target, since CloudFormation chooses their names.
+func rulesOf(ctx context.Context, client *eventbridge.Client, target string) (rules []rule, err error) {
 	for input := (&eventbridge.ListRuleNamesByTargetInput{TargetArn: &target}); ; {
 		page, err := client.ListRuleNamesByTarget(ctx, input)
 		if err != nil {
@@ -71,7 +70,7 @@ func (r *run) rulesOf(ctx context.Context, client *eventbridge.Client, function 
 	}
 }
 
-// whatIsLost says what would not reach a function, and why.
+// whatIsLost says what would not reach a listener, and why.
 func (r *run) whatIsLost(ctx context.Context, client *eventbridge.Client, l listener, rules []rule) (lacks []string, err error) {
 	var causes []string
 	lost := map[string][]string{}
@@ -86,7 +85,7 @@ func (r *run) whatIsLost(ctx context.Context, client *eventbridge.Client, l list
 			return nil, err
 		}
 		if len(matching) == 0 {
-			r.judge(eventPatterns, false, "no rule of %s matches %s", r.function(l.function), s.name)
+			r.judge(eventPatterns, false, "no rule of %s matches %s", l.name(), s.name)
 		}
 		need(s.name, matching)
 	}

@@ -2,6 +2,7 @@ package selftest
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -18,13 +19,15 @@ type sample struct {
 	detail                   object
 }
 
-// listener is a function that rules call, with all that must reach it.
+// listener is a function or a state machine that rules call, with all that must reach it.
 type listener struct {
-	function string
-	samples  []sample
+	arn     string
+	samples []sample
 	// every is the rate of its schedule, if it has one.
 	every string
 }
+
+func (l listener) name() string { return l.arn[strings.LastIndex(l.arn, ":")+1:] }
 
 const (
 	sampleInstance = "i-0123456789abcdef0"
@@ -42,13 +45,17 @@ func listenersOf(d config.Deployment) []listener {
 			object{"InstanceRefreshId": "sample", "AutoScalingGroupName": "sample"},
 		})
 	}
-	restore := listener{function: "restore", every: minute}
+	function := func(name string) string {
+		return fmt.Sprintf("arn:%s:lambda:%s:%s:function:%s", d.Partition, d.Region, d.Account, config.FunctionName(d.Name, name))
+	}
+	restore := listener{arn: function("restore"), every: minute}
 	if !d.Observes() {
 		restore.samples = ends
 	}
 	return []listener{
-		{"dispatch", triggerSamples(d), ""}, {"notify", slices.Concat(ends, campaignEnds), ""}, {"announce", statuses, ""}, restore,
-		{"refresh", refreshes, minute}, {"sweep", nil, minute}, {"campaign", campaignEnds, "5 minutes"},
+		{function("dispatch"), triggerSamples(d), ""}, {config.NoticeName(d.StateMachineARN), noticeSamples(), ""},
+		{function("notify"), slices.Concat(ends, campaignEnds), ""}, {function("announce"), statuses, ""}, restore,
+		{function("refresh"), refreshes, minute}, {function("sweep"), nil, minute}, {function("campaign"), campaignEnds, "5 minutes"},
 	}
 }
 
@@ -62,6 +69,15 @@ func statusSamples(what, machine string) (samples []sample) {
 	return samples
 }
 
+func noticeSamples() []sample {
+	notice := object{"instance-id": sampleInstance, "instance-action": "terminate"}
+	return []sample{
+		{"a spot notice", "aws.ec2", "EC2 Spot Instance Interruption Warning", notice},
+		{"a capacity reservation's notice", "aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning", notice},
+		{"an interruptible reservation's notice", "aws.ec2", "EC2 Interruptible Capacity Reservation Instance Interruption Warning", notice},
+	}
+}
+
 func triggerSamples(d config.Deployment) []sample {
 	hook := func(name, transition string) object {
 		return object{
@@ -69,12 +85,8 @@ func triggerSamples(d config.Deployment) []sample {
 			"AutoScalingGroupName": "sample", "EC2InstanceId": sampleInstance,
 		}
 	}
-	notice := object{"instance-id": sampleInstance, "instance-action": "terminate"}
 	samples := []sample{
 		{"the termination hook", "aws.autoscaling", "EC2 Instance-terminate Lifecycle Action", hook(d.HookName(), "TERMINATING")},
-		{"a spot notice", "aws.ec2", "EC2 Spot Instance Interruption Warning", notice},
-		{"a capacity reservation's notice", "aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning", notice},
-		{"an interruptible reservation's notice", "aws.ec2", "EC2 Interruptible Capacity Reservation Instance Interruption Warning", notice},
 		{"a rebalance recommendation", "aws.ec2", "EC2 Instance Rebalance Recommendation", object{"instance-id": sampleInstance}},
 		{"scheduled maintenance", "aws.health", "AWS Health Event", object{
 			"eventArn": "arn:" + d.Partition + ":health:" + d.Region + "::event/EC2/sample", "service": "EC2",
@@ -90,7 +102,7 @@ func triggerSamples(d config.Deployment) []sample {
 		detail := hook(config.LaunchName(d.Name), "LAUNCHING")
 		samples = append(samples, sample{"the launch hook", "aws.autoscaling", "EC2 Instance-launch Lifecycle Action", detail})
 	}
-	return samples
+	return append(noticeSamples(), samples...)
 }
 
 // in returns the event as it would come in a deployment's account.
