@@ -77,6 +77,7 @@ func TestSelftestWithNoNodeChangesNothingAndNamesWhatIsBroken(t *testing.T) {
 	ctl, dir := operator{t: t, s: s}, filepath.Join(t.TempDir(), "evidence")
 	before := len(s.Account.Calls())
 	printed := ctl.exits(0, "selftest", "--report", dir).says("ok doctor group workers: has the hook", "ok definitions "+s.Name,
+		"ok definitions "+s.Name+"-campaign", "ok definitions "+s.Name+"-notice", "ok rules "+s.Name+"-notice: gets each of 3 kinds",
 		"ok rules "+s.Name+"-dispatch: gets each of 10 kinds", "ok rules "+s.Name+"-sweep: runs every minute", "ok concurrency", "PASSED")
 	report, text, junit := readEvidence(t, dir)
 	expect(t, report.Passed && text == printed.Stdout && !strings.Contains(junit, "<failure"), "the evidence is:\n%s\n%s", text, junit)
@@ -96,7 +97,8 @@ func TestSelftestWithNoNodeChangesNothingAndNamesWhatIsBroken(t *testing.T) {
 		if strings.Contains(rule.Pattern, "Spot Instance") {
 			broken.Disabled, broken.Pattern = false, strings.Replace(rule.Pattern, "Spot Instance", "Spot instance", 1)
 			s.Check(s.Bus.PutRule(broken))
-			ctl.exits(1, "selftest").says("FAIL rules "+s.Name+"-dispatch: does not get a spot notice: none of its rules matches", rule.Name,
+			target := rule.Targets[0].ARN[strings.LastIndex(rule.Targets[0].ARN, ":")+1:]
+			ctl.exits(1, "selftest").says("FAIL rules "+target+": does not get a spot notice: none of its rules matches", rule.Name,
 				"Assumptions refuted: event-patterns")
 		}
 		s.Check(s.Bus.PutRule(rule))

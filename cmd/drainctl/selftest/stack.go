@@ -44,7 +44,7 @@ func (r *run) checkDoctor(ctx context.Context) error {
 }
 
 func (r *run) checkDefinitions(ctx context.Context) error {
-	machines := []string{r.StateMachineARN}
+	machines := []string{r.StateMachineARN, config.CampaignName(r.StateMachineARN), config.NoticeName(r.StateMachineARN)}
 	if r.Launch.Enabled {
 		machines = append(machines, config.LaunchName(r.StateMachineARN))
 	}
@@ -62,7 +62,7 @@ func (r *run) checkDefinitions(ctx context.Context) error {
 		}
 	}
 	if len(valid) == len(machines) {
-		r.judge(validDefinitions, true, "ValidateStateMachineDefinition answered OK for %s", strings.Join(valid, " and "))
+		r.judge(validDefinitions, true, "ValidateStateMachineDefinition answered OK for %s", strings.Join(valid, ", "))
 	}
 	return nil
 }
