@@ -77,8 +77,8 @@ func TestSelftestWithNoNodeChangesNothingAndNamesWhatIsBroken(t *testing.T) {
 	ctl, dir := operator{t: t, s: s}, filepath.Join(t.TempDir(), "evidence")
 	before := len(s.Account.Calls())
 	printed := ctl.exits(0, "selftest", "--report", dir).says("ok doctor group workers: has the hook", "ok definitions "+s.Name,
-		"ok definitions "+s.Name+"-campaign", "ok definitions "+s.Name+"-notice", "ok rules "+s.Name+"-notice: gets each of 3 kinds",
-		"ok rules "+s.Name+"-dispatch: gets each of 10 kinds", "ok rules "+s.Name+"-sweep: runs every minute", "ok concurrency", "PASSED")
+		"ok definitions "+s.Name+"-campaign", "ok definitions "+s.Name+"-notice", "ok rules "+s.Name+"-dispatch: gets each of 10 kinds",
+		"ok rules "+s.Name+"-notice: gets each of 3 kinds", "ok rules "+s.Name+"-sweep: runs every minute", "ok concurrency", "PASSED")
 	report, text, junit := readEvidence(t, dir)
 	expect(t, report.Passed && text == printed.Stdout && !strings.Contains(junit, "<failure"), "the evidence is:\n%s\n%s", text, junit)
 	expectVerdict(t, report, evidence.Confirmed, "sign-in definitions event-patterns concurrency")

@@ -121,8 +121,8 @@ func TestAStepOfTheAppsOwnIsAStateThatMayBeInvoked(t *testing.T) {
 func TestGraphsAreFlatAndEndOnNoFailState(t *testing.T) {
 	s := everySetting(t)
 	machines := s.ours("AWS::StepFunctions::StateMachine")
-	if len(machines) != 3 {
-		t.Fatalf("%d state machines, want one each for drains, launches and campaigns", len(machines))
+	if len(machines) != 4 {
+		t.Fatalf("%d state machines, want one each for drains, launches, campaigns and notices", len(machines))
 	}
 	for id, machine := range machines {
 		var definition struct {
