@@ -51,7 +51,7 @@ func parse(args []string) (options, error) {
 	workloadList := flags.String("workloads", "", "run only these of the cases' workloads, such as one,two")
 	drainerList := flags.String("drainers", byStack+","+byKubectl, "who drains; "+byOptOut+" is node-drainer on pods that are not taken out of rotation")
 	flags.IntVar(&o.drains, "drains", 5, "drains for each case and drainer")
-	flags.IntVar(&o.hubs, "hubs", runtime.NumCPU(), "how many clusters run at once; with less than a core each, requests time out")
+	flags.IntVar(&o.hubs, "hubs", max(runtime.NumCPU()/2, 1), "how many clusters run at once; with less than two cores each, requests time out")
 	flags.Uint64Var(&o.seed, "seed", rand.Uint64N(1e6), "draws the balancers' lags; by default a new one")
 	_ = flags.Parse(args) // It exits on an error.
 	if o.drains < 1 || o.drains > 100 || o.hubs < 1 || flags.NArg() > 0 {
