@@ -53,7 +53,7 @@ func (r *run) readReceipt(receipt *drain.Receipt) error {
 	if gap, measured := f.usualGap(); measured {
 		r.measure("between one step and the next, at the median", gap)
 	}
-	if err := r.noRefusalNoted(); err != nil {
+	if err := f.noRefusal(); err != nil {
 		return err
 	}
 	if receipt.Outcome != drain.Drained || receipt.CountNotLanded() > 0 {

@@ -24,6 +24,8 @@ type follower struct {
 	timeline.Timeline
 	name   string
 	events []types.HistoryEvent
+	// refusal is the first missing grant that the drain has told of.
+	refusal string
 }
 
 func (r *run) follow(name string) {
@@ -41,22 +43,31 @@ func (r *run) start(ctx context.Context, number int) error {
 	return r.AWS.Start(ctx, r.StateMachineARN, r.drain.name, input)
 }
 
-// catchUp reads the events that are new, and judges the assumptions that any of them can refute.
+// catchUp reads the events that are new.
 func (r *run) catchUp(ctx context.Context) error {
 	f := r.drain
 	seen := func(event types.HistoryEvent) bool { return event.Id <= f.LastID }
 	events, err := r.AWS.History(ctx, f.ARN, 100, seen)
 	for _, event := range slices.DeleteFunc(events, seen) {
-		f.events = append(f.events, event)
-		visit, _ := f.Add(event)
-		for _, text := range append([]string{visit.Summary}, f.Document.Notes...) {
-			r.judgeRefusal(text)
-		}
-		if crash := crashIn(event); crash != "" {
-			r.judge(functionsRun, false, "%s", crash)
-		}
+		r.see(event)
 	}
 	return err
+}
+
+// see adds an event to the drain's history, and judges the assumptions that it can refute.
+func (r *run) see(event types.HistoryEvent) {
+	f := r.drain
+	f.events = append(f.events, event)
+	visit, _ := f.Add(event)
+	for _, text := range append([]string{visit.Summary}, f.Document.Notes...) {
+		r.judgeRefusal(text)
+		if f.refusal == "" && refusedByIAM(text) {
+			f.refusal = text
+		}
+	}
+	if crash := crashIn(event); crash != "" {
+		r.judge(functionsRun, false, "%s", crash)
+	}
 }
 
 // refusedByIAM reports whether a drain's words tell of a missing grant.
@@ -169,6 +180,22 @@ func (f *follower) startedAt() time.Time {
 // tookItsTurn reports whether the drain is past every wait that comes before it disturbs anything.
 func (f *follower) tookItsTurn() bool {
 	return !f.firstAt(types.HistoryEventTypeTaskStateEntered, stage.Deregister).IsZero()
+}
+
+// waitsOnlyFor reports whether a budget blocks the drain, and nothing else is wrong with it. One that is in trouble is given
+// the time to fail, so that its cause is named. It has that cause a step before its execution ends.
+func (f *follower) waitsOnlyFor(budget string) bool {
+	d := f.Document
+	blocked := slices.ContainsFunc(d.Pods.Blockers, func(blocker string) bool { return strings.Contains(blocker, budget) })
+	return blocked && d.Trouble == nil && d.Caught == nil && d.Failure == nil && !f.Ended
+}
+
+// noRefusal finds a missing grant that has not failed the drain, since it can do without, or has not yet given up.
+func (f *follower) noRefusal() error {
+	if f.refusal != "" {
+		return fault{f.refusal, "check permissions boundaries and service control policies, and undo any edit of the role by hand"}
+	}
+	return nil
 }
 
 // usualGap is the median time from one function's answer to the start of the next, where no Wait lies between.

@@ -88,14 +88,16 @@ func (r *run) unlikeThePromise(what string) error {
 
 // awaitGate waits until the gate's budget is all that keeps the drain from going on.
 func (r *run) awaitGate(ctx context.Context, also func(*drain.Document) bool) error {
-	return r.awaitDrain(ctx, func(d *drain.Document) (string, error) {
+	err := r.awaitDrain(ctx, func(d *drain.Document) (string, error) {
 		if !r.canaries.runningOn(gate, r.Node.Name) {
 			return "", fault{"the canary " + gate + " was stopped although its budget had no room", "find out what else removes pods from the node"}
 		}
-		blocked := slices.ContainsFunc(d.Pods.Blockers, func(blocker string) bool { return strings.Contains(blocker, r.gateBudget()) })
-		// A drain that is in trouble is given the time to fail, so that its cause is named.
-		return unless(blocked && d.Trouble == nil && !r.drain.Ended && also(d), "the drain is not blocked by "+r.gateBudget()), nil
+		return unless(r.drain.waitsOnlyFor(r.gateBudget()) && also(d), "the drain is not blocked by "+r.gateBudget()), nil
 	})
+	if err != nil {
+		return err
+	}
+	return r.drain.noRefusal()
 }
 
 func (r *run) gateBudget() string { return fmt.Sprintf("budget %s/%s", r.own.namespace(), gate) }
@@ -104,19 +106,7 @@ func (r *run) checkBlocked(ctx context.Context) error {
 	if err := r.awaitGate(ctx, func(*drain.Document) bool { return true }); err != nil {
 		return err
 	}
-	if err := r.noRefusalNoted(); err != nil {
-		return err
-	}
 	r.measure("from the start of the first drain until it said what blocks it", r.drain.Document.UpdatedAt.Sub(r.drain.startedAt()))
 	r.pass("the drain waits, and names the %s", r.gateBudget())
-	return nil
-}
-
-// noRefusalNoted finds a missing grant that a drain can do without, and so only notes.
-func (r *run) noRefusalNoted() error {
-	notes := r.drain.Document.Notes
-	if i := slices.IndexFunc(notes, refusedByIAM); i >= 0 {
-		return fault{notes[i], "check permissions boundaries and service control policies, and undo any edit of the role by hand"}
-	}
 	return nil
 }
