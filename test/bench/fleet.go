@@ -114,7 +114,7 @@ func (f *fleet) awaitReady(ctx context.Context) error {
 // keepHouse fires the sweep each minute, and removes dead Nodes each second, until ctx ends.
 func (f *fleet) keepHouse(ctx context.Context) error {
 	for second := 1; sleep(ctx, time.Second) == nil; second++ {
-		err := f.removeDeadNodes(ctx)
+		err := f.RemoveDeadNodes(ctx)
 		if err == nil && second%60 == 0 && f.Stack != nil {
 			err = f.Bus.FireSchedules(ctx)
 		}
@@ -125,23 +125,10 @@ func (f *fleet) keepHouse(ctx context.Context) error {
 	return nil
 }
 
-// removeDeadNodes deletes the Nodes of terminated instances, as the cloud controller would.
-func (f *fleet) removeDeadNodes(ctx context.Context) error {
-	for _, node := range f.Nodes() {
-		if f.Account.Instance(node.InstanceID).State != account.Terminated {
-			continue
-		}
-		if err := f.RemoveNode(ctx, node); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // markedNodes counts those that bear anything of a refresh's or a campaign's.
 func (f *fleet) markedNodes(ctx context.Context) (int, error) {
 	// The last instance may have ended since the house was kept, and its Node would count for its cordon.
-	if err := f.removeDeadNodes(ctx); err != nil {
+	if err := f.RemoveDeadNodes(ctx); err != nil {
 		return 0, err
 	}
 	list, err := f.Cluster.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})

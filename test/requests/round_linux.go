@@ -119,7 +119,7 @@ func (r *round) run(kube *cluster.Cluster) (err error) {
 	background, done := context.WithCancel(ctx)
 	group.Go(func() error { return repeat(background, 20*time.Millisecond, func() error { return r.steer(proxy) }) })
 	group.Go(func() error {
-		return repeat(background, time.Second, func() error { return r.removeDeadNodes(background) })
+		return repeat(background, time.Second, func() error { return r.RemoveDeadNodes(background) })
 	})
 	group.Go(func() error {
 		defer done()
@@ -196,18 +196,6 @@ func (r *round) awaitNodes(ctx context.Context, nodes ...sandbox.Node) error {
 		}
 		return nil
 	})
-}
-
-// removeDeadNodes does the cloud controller's part.
-func (r *round) removeDeadNodes(ctx context.Context) error {
-	for _, node := range r.Nodes() {
-		if r.Account.Instance(node.InstanceID).State == account.Terminated {
-			if err := r.RemoveNode(ctx, node); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // measure sends requests from before the drain until the machines are dead and every balancer has caught up.

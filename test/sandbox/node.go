@@ -181,6 +181,19 @@ func (s *Sandbox) RemoveNode(ctx context.Context, node Node) error {
 	return node.Cluster.RemoveNode(ctx, node.Name)
 }
 
+// RemoveDeadNodes removes the Nodes of terminated instances, as the cloud controller would.
+func (s *Sandbox) RemoveDeadNodes(ctx context.Context) error {
+	for _, node := range s.Nodes() {
+		if s.Account.Instance(node.InstanceID).State != account.Terminated {
+			continue
+		}
+		if err := s.RemoveNode(ctx, node); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // followInstance stops or starts a kubelet. It does not wait, since the account's events queue
 // behind it.
 func (s *Sandbox) followInstance(instance account.Instance) {
