@@ -2,6 +2,7 @@ package steptest
 
 import (
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -165,4 +166,20 @@ func (w *World) AddBudget(budget policyv1.PodDisruptionBudget) {
 func (w *World) TryEviction(pod string) error {
 	body := object{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": object{"name": pod}}
 	return w.server.request(w.server.adminToken, http.MethodPost, podsPath+"/"+pod+"/eviction?dryRun=All", body, nil)
+}
+
+var refusedEvictions = regexp.MustCompile(`(?m)^apiserver_request_total\{code="429",.*dry_run="",.*subresource="eviction",.*\} (\d+)$`)
+
+// RefusedEvictions returns the API server's own count of the evictions that budgets have refused, in this test and those before it.
+func (w *World) RefusedEvictions() int {
+	w.t.Helper()
+	var metrics string
+	w.admin(http.MethodGet, "/metrics", nil, &metrics)
+	found := refusedEvictions.FindStringSubmatch(metrics)
+	if found == nil {
+		return 0
+	}
+	count, err := strconv.Atoi(found[1])
+	w.must(err)
+	return count
 }

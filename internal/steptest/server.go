@@ -136,6 +136,7 @@ func (s *server) applyRBAC() error {
 }
 
 // request speaks plain JSON, because a clientset would slow down the linking of every test binary.
+// A string takes the answer as it is.
 func (s *server) request(token, method, path string, body, into any) error {
 	var text []byte
 	if body != nil {
@@ -164,7 +165,10 @@ func (s *server) request(token, method, path string, body, into any) error {
 		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, answer)
 	case err != nil || into == nil:
 		return err
-	default:
-		return json.Unmarshal(answer, into)
 	}
+	if text, wanted := into.(*string); wanted {
+		*text = string(answer)
+		return nil
+	}
+	return json.Unmarshal(answer, into)
 }

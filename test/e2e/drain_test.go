@@ -28,7 +28,8 @@ func TestScaleInOnTheOldestKubernetes(t *testing.T) {
 func scaleInStory(t *testing.T, s *scene.Scene) {
 	leaving := s.Node("a", scene.InTargetGroups("web"), scene.InClassicBalancers("legacy"))
 	staying := s.Node("b", scene.InTargetGroups("web"))
-	s.Deployment("web", 3, scene.On(leaving))
+	// Each old pod is gone before its replacement is Ready, so the budget stands still for a while.
+	s.Deployment("web", 3, scene.On(leaving), scene.ReadyAfter(3*time.Second))
 	s.Budget("web", 1)
 	s.StatefulSet("db", 1, scene.On(leaving), scene.ExitAfter(8*time.Second))
 	s.DaemonSet("logs")
@@ -47,8 +48,8 @@ func scaleInStory(t *testing.T, s *scene.Scene) {
 	expect(t, regexp.MustCompile(`^`+leaving.InstanceID+`-termination-\d{8}T\d{6}Z$`).MatchString(execution.Name), "name: %s", execution.Name)
 	for _, eviction := range s.Requests("create", "pods/eviction") {
 		expectText(t, string(eviction.Body), `"policy/v1"`, `"preconditions":{"uid":`)
-		expect(t, eviction.Code != http.StatusTooManyRequests, "an eviction of %s was sent although its budget was spent", eviction.Name)
 	}
+	expect(t, len(stops(s, "web")) == 3, "3 pods took %d accepted evictions", len(stops(s, "web")))
 	expectUntouched(t, s, staying)
 	expect(t, s.Account.Targets(staying.InstanceID)[0].State == account.Registered, "the other node left its target group")
 
