@@ -16,7 +16,6 @@ var slowReboots = scene.Tuned(func(o *sandbox.Options) { o.Account.RebootTime, o
 
 func TestTwelveNodesInThreeZonesRebootAndNobodyNotices(t *testing.T) {
 	s := scene.New(t, campaigning, booting, slowReboots)
-	s.Patience *= 2
 	var nodes []scene.Node
 	for i := range 12 {
 		nodes = append(nodes, s.Node(fmt.Sprintf("n%02d", i), scene.InZone(zones[i%3])))

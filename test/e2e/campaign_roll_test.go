@@ -24,7 +24,6 @@ func inService(s *scene.Scene, nodes []scene.Node) []scene.Node {
 
 func TestThreeGroupsAreRolledInOrderAndNobodyNotices(t *testing.T) {
 	s := scene.New(t, campaigning, booting)
-	s.Patience *= 2
 	groups := []string{"system", "api", workers}
 	var old []scene.Node
 	for i := range 6 {

@@ -36,7 +36,7 @@ type Scene struct {
 	Namespace string
 	// Kube may do anything, and stays out of the audit log.
 	Kube kubernetes.Interface
-	// Patience bounds each wait. It is generous, as it only matters when a test fails.
+	// Patience bounds each wait. It ends before the product's own longer waits, so that no story passes by outlasting one.
 	Patience time.Duration
 
 	t       testing.TB
@@ -107,6 +107,9 @@ func New(t testing.TB, options ...Option) *Scene {
 	s.setup.sandbox.Lambda.AsyncRetryDelay = time.Second
 	for _, option := range options {
 		option(&s.setup)
+	}
+	if s.setup.sandbox.BootTime > 0 {
+		s.Patience *= 2 // One wait may be for a whole roll, which is many drains in a row.
 	}
 	if !s.setup.undeployed || s.setup.settings != "" {
 		synthesizeAhead(s.setup.settings)

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	// parallelScenes replaces go test's default of one test per core: a scene mostly waits.
-	parallelScenes = 20
+	// parallelScenes replaces go test's default of one test per core: a scene mostly waits. So many keep two cores busy.
+	// More would only make each step slower, and the stories with a real deadline have about ten seconds to spare.
+	parallelScenes = 12
 	// parallelSyntheses is low because a synthesis keeps a core busy for seconds.
 	parallelSyntheses = 2
 )
