@@ -168,14 +168,18 @@ func TestATargetThatTheControllerDeregistersIsNotPolled(t *testing.T) {
 	s := scene.New(t, heedless, scene.Tuned(func(o *sandbox.Options) { o.DeregistrationDelay = 40 * time.Second }))
 	s.RunBalancerController()
 	node := s.Node("a", scene.InTargetGroups("web"))
+	firstLook := newGate()
 	left := leftAtRelease(t, s, node, func(call account.Call) account.Fault {
 		if call.Action == "elasticloadbalancing:DescribeTargetHealth" {
-			return account.Fault{Delay: time.Second} // The controller gets there first.
+			firstLook.pass(t)
 		}
 		return account.Fault{}
 	})
 
 	s.ScaleIn(node)
+	firstLook.meanwhile(s, func() {
+		s.Eventually("the controller has got there first", func() bool { return len(stillRegistered(s, node)) == 0 })
+	})
 	endsAs(t, s.Drain(node), drain.Drained)
 
 	expectLeft(t, left)

@@ -84,7 +84,7 @@ func TestANodeThatDoesNotComeBackStopsTheCampaign(t *testing.T) {
 func TestANodeThatWasUncordonedForAWhileIsDrainedAgainBeforeItsReboot(t *testing.T) {
 	s := scene.New(t, campaigning)
 	node, _ := s.Node("a"), s.Node("b")
-	s.Account.PutDocument(account.Document{Name: account.PatchDocument, Takes: 15 * time.Second})
+	s.Account.PutDocument(account.Document{Name: account.PatchDocument, Takes: aWhile})
 	c := s.StartCampaign(`{"nodes": [%q], "then": "reboot", "run": "AWS-RunPatchBaseline"}`, node.Name)
 	c.Says("to end")
 

@@ -26,7 +26,7 @@ import (
 func TestTheNextDrainGetsTheSlotOnceTheMovedPodsAreReady(t *testing.T) {
 	s := scene.New(t, shortHook)
 	first := s.Node("a")
-	s.Deployment("web", 1, scene.Annotated("node-drainer/replace-first", "false"), scene.ReadyAfter(15*time.Second))
+	s.Deployment("web", 1, scene.Annotated("node-drainer/replace-first", "false"), scene.ReadyAfter(aWhile))
 	s.Node("c")
 
 	s.ScaleIn(first)

@@ -180,19 +180,21 @@ func TestASpotDrainReplacesFirstWhileTheNoticeLeavesTheOldPodItsGrace(t *testing
 	node := s.Node("a", scene.Spot())
 	s.GrantReplaceFirst()
 	s.Deployment("web", 1, replaceFirst, scene.Grace(5*time.Second))
-	s.Deployment("pinned", 1, replaceFirst, scene.Grace(5*time.Second), func(p *corev1.PodTemplateSpec) { p.Spec.NodeSelector[corev1.LabelHostname] = node.Name })
+	// This grace is also what the drain's last steps have before the instance goes.
+	const wanted = 20 * time.Second
+	s.Deployment("pinned", 1, replaceFirst, scene.Grace(wanted), func(p *corev1.PodTemplateSpec) { p.Spec.NodeSelector[corev1.LabelHostname] = node.Name })
 	s.Expose("web")
 	s.Node("b")
 
-	deadline := interrupt(s, node, "terminate", account.Notice/2)
+	deadline := interrupt(s, node, "terminate", account.Notice/2+wanted)
 	receipt := endsAs(t, drainFor(s, node, "spot"), drain.Drained)
 
 	expectServed(t, s, "web")
 	left := deadline.Sub(stoppedAt(s, "pinned"))
-	expect(t, left < 17*time.Second, "the pod with nowhere to go was stopped %s before the deadline", left)
-	expectNoDelay(t, s, drainFor(s, node, "spot"), "pinned", deadline.Add(-15*time.Second))
+	expect(t, left < wanted+12*time.Second, "the pod with nowhere to go was stopped %s before the deadline", left)
+	expectNoDelay(t, s, drainFor(s, node, "spot"), "pinned", deadline.Add(-wanted-10*time.Second))
 	grace := s.Gone(node, "pinned")[0].Grace
-	expect(t, grace >= min(5*time.Second, left-time.Second), "it got %s of grace, with %s left", grace, left)
+	expect(t, grace >= min(wanted, left-time.Second), "it got %s of grace, with %s left", grace, left)
 	expect(t, len(receipt.Outages) == 1 && strings.Contains(receipt.Outages[0], "pinned"), "the receipt names the outages %q", receipt.Outages)
 }
 

@@ -328,7 +328,7 @@ func TestADeadlineDoesNotWaitForAnotherReplica(t *testing.T) {
 	node := s.Node("a")
 	s.Deployment("web", 2, scene.Grace(5*time.Second))
 
-	window := time.Now().Add(40 * time.Second)
+	window := time.Now().Add(2 * aWhile)
 	planMaintenance(s, node, time.Until(window))
 	s.Drain(node).Says("is the last Ready replica")
 	receipt := endsAs(t, s.Drain(node), drain.Drained)
@@ -338,7 +338,7 @@ func TestADeadlineDoesNotWaitForAnotherReplica(t *testing.T) {
 }
 
 func TestPodsWaitForTheReplacementNodeAndAScaleInDoesNot(t *testing.T) {
-	s := scene.New(t, scene.Booting(8*time.Second))
+	s := scene.New(t, scene.Booting(aWhile))
 	node := s.Node("a")
 	s.Deployment("web", 2)
 	s.Expose("web")

@@ -21,6 +21,9 @@ import (
 	"github.com/nodedrainer/node-drainer/test/scene"
 )
 
+// aWhile is how long a passing state lasts if a drain must meet it. On a busy machine each step takes up to three seconds.
+const aWhile = 30 * time.Second
+
 // blockedApp runs one pod on the node, under a budget that lets none go.
 func blockedApp(s *scene.Scene, app string, node scene.Node, options ...scene.PodOption) {
 	s.Deployment(app, 1, append(options, scene.On(node))...)

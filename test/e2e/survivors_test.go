@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -46,7 +45,7 @@ func TestAnInstanceWithANewRootVolumeReturnsToService(t *testing.T) {
 func TestAStoppedSpotInstanceReturnsToServiceOnceStarted(t *testing.T) {
 	s := scene.New(t)
 	node := s.Node("a", scene.Ungrouped(), scene.Spot())
-	interrupt(s, node, "stop", 20*time.Second)
+	interrupt(s, node, "stop", 2*aWhile)
 	endsAs(t, s.Drain(node), drain.Drained)
 	s.Sweep()
 	expect(t, s.NodeObject(node).Spec.Unschedulable, "the node came back before its interruption")

@@ -126,7 +126,7 @@ func TestMaintenanceDrainsAtItsLeadTimeUnlessWithdrawn(t *testing.T) {
 	s := scene.New(t)
 	first, second, spared := s.Node("a"), s.Node("b"), s.Node("c")
 	s.Pod("web", first)
-	leadTime := time.Now().Add(15 * time.Second).Truncate(time.Second)
+	leadTime := time.Now().Add(aWhile).Truncate(time.Second)
 	schedule := func(instances ...string) string {
 		arn, err := s.Account.ScheduleMaintenance(account.Maintenance{Instances: instances, Start: leadTime.Add(time.Hour)})
 		s.Check(err)

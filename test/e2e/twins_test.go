@@ -14,7 +14,7 @@ func TestAMaintenanceWindowIsTheDeadlineOfAHooksDrainToo(t *testing.T) {
 	s := scene.New(t, impatient)
 	node := s.Node("a")
 	blockedApp(s, "ledger", node, scene.Grace(5*time.Second))
-	planMaintenance(s, node, 45*time.Second)
+	planMaintenance(s, node, 2*aWhile)
 	s.Drain(node).Says("blocked by budget")
 	s.Drain(node).Stop()
 

@@ -139,7 +139,7 @@ func TestAnEarlierDrainsOutputIsOnlyARequest(t *testing.T) {
 }
 
 func TestANodeThatRegistersAgainIsLabelledAndNotFoughtOver(t *testing.T) {
-	s := scene.New(t, scene.Tuned(func(o *sandbox.Options) { o.DeregistrationDelay = 10 * time.Second }))
+	s := scene.New(t, scene.Tuned(func(o *sandbox.Options) { o.DeregistrationDelay = aWhile }))
 	s.RunBalancerController()
 	node := s.Node("a", scene.InTargetGroups("web"))
 	g := gateBefore(t, s, "deregister")

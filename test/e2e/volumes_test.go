@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"testing"
-	"time"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/test/scene"
@@ -11,7 +10,7 @@ import (
 func TestTheDrainWaitsForTheVolumesOfEvictedPodsOnly(t *testing.T) {
 	s := scene.New(t)
 	node := s.Node("a")
-	s.Volume("data", 8*time.Second)
+	s.Volume("data", aWhile)
 	s.Volume("cache", 0)
 	s.Pod("db", node, scene.Mounting("data"))
 	s.DaemonSet("agent", scene.Mounting("cache"))
