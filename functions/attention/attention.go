@@ -98,7 +98,7 @@ func hasSuccessor(ctx context.Context, run *step.Run) bool {
 
 // stillHeld heartbeats. In doubt the hook counts as held, because the sweep goes on trying it.
 func stillHeld(ctx context.Context, aws *cloud.Account, action cloud.Action) bool {
-	if held, err := aws.Heartbeat(ctx, action); held || err != nil {
+	if held, err := aws.Heartbeat(ctx, action); held || err != nil && !cloud.Denied(err) {
 		return true
 	}
 	waits, err := aws.Waits(ctx, action.InstanceID)

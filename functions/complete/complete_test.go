@@ -81,6 +81,16 @@ func TestARefusedTagAndAnEndedHookAreOnlyNoted(t *testing.T) {
 	}
 }
 
+func TestACompletionWhoseGroupIsGoneIsOnlyNoted(t *testing.T) {
+	for code, message := range map[string]string{"AccessDenied": "not authorized", "ValidationError": "AutoScalingGroup name not found"} {
+		w := verified(t)
+		w.AWS.Answer(&ec2.CreateTagsOutput{}, &autoscaling.DescribeAutoScalingInstancesOutput{})
+		w.AWS.Refuse("CompleteLifecycleAction", code, message)
+		w.Handle(complete, stage.Complete)
+		w.Expect(stage.Done, "drained worker-1")
+	}
+}
+
 func TestADeniedCompletionIsRepeatedWhileTheInstanceWaits(t *testing.T) {
 	w := verified(t)
 	w.Doc.Hook.BeatAt = w.Clock.Now().Add(-steptest.HookTimeout / 2)

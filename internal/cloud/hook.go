@@ -86,7 +86,8 @@ func ActionOf(request trigger.Request) Action {
 	return Action{request.Group, request.Hook, request.InstanceID}
 }
 
-// Heartbeat restarts the action's timeout, and reports whether the action exists.
+// Heartbeat restarts the action's timeout, and reports whether the action exists. Once the group
+// has been deleted it may be Denied, since the grant goes by the group's tags.
 func (a *Account) Heartbeat(ctx context.Context, action Action) (bool, error) {
 	_, err := autoscaling.NewFromConfig(a.config).RecordLifecycleActionHeartbeat(ctx, &autoscaling.RecordLifecycleActionHeartbeatInput{
 		AutoScalingGroupName: &action.Group, LifecycleHookName: &action.Hook, InstanceId: &action.InstanceID,
@@ -99,6 +100,12 @@ func (a *Account) Complete(ctx context.Context, action Action, result string) (b
 	_, err := autoscaling.NewFromConfig(a.config).CompleteLifecycleAction(ctx, &autoscaling.CompleteLifecycleActionInput{
 		AutoScalingGroupName: &action.Group, LifecycleHookName: &action.Hook, InstanceId: &action.InstanceID, LifecycleActionResult: &result,
 	})
+	if Denied(err) {
+		// The grant goes by the group's tags, and a group that has been deleted has none.
+		if waits, unread := a.Waits(ctx, action.InstanceID); !waits && unread == nil {
+			return false, nil
+		}
+	}
 	return actionExisted(err)
 }
 
@@ -109,7 +116,7 @@ func (a *Account) Waits(ctx context.Context, instanceID string) (bool, error) {
 }
 
 func actionExisted(err error) (bool, error) {
-	if invalid(err, "no active lifecycle action") {
+	if invalid(err, "no active lifecycle action") || invalid(err, "not found") {
 		return false, nil
 	}
 	return err == nil, err

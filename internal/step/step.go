@@ -182,12 +182,15 @@ func (r *Run) KeepHook(ctx context.Context) error {
 		return nil
 	}
 	held, err := r.AWS.Heartbeat(ctx, cloud.ActionOf(d.Request))
-	if err != nil {
+	if err != nil && !cloud.Denied(err) {
 		return err
 	}
-	// ResolveNode asks again, and knows how far to believe the answer.
+	// ResolveNode asks again, and knows how far to believe the answer. It can also tell a deleted group from a missing grant.
 	d.Hook.Beat(r.StartedAt)
 	switch {
+	case d.Hook.Held && err != nil:
+		d.Hook.Lose()
+		return StartOver("AWS refused the hook's heartbeat")
 	case d.Hook.Held && !held:
 		d.Hook.Lose()
 		return StartOver("the hook no longer holds the instance")

@@ -221,6 +221,35 @@ func TestAGroupThatIsDeletedByForceIsDrainedOnItsStateChanges(t *testing.T) {
 	expect(t, len(stops(s, "web")) > 0 && len(s.Account.LifecycleActions(node.InstanceID)) == 0, "the pod should be removed without any hook")
 }
 
+// The grants on hooks go by the group's tags, so AWS refuses these calls once the group is gone.
+func TestAGroupThatIsDeletedInMidDrainIsNotTakenForAMissingGrant(t *testing.T) {
+	t.Parallel()
+	for action, c := range map[string]struct {
+		function string
+		settings scene.Option
+		dueAfter time.Duration
+	}{
+		"RecordLifecycleActionHeartbeat": {"evict", shortHook, 8 * time.Second},
+		"CompleteLifecycleAction":        {"complete", scene.Settings(""), 0},
+	} {
+		t.Run(action, func(t *testing.T) {
+			s := scene.New(t, c.settings)
+			node, g := s.Node("a"), gateBefore(t, s, c.function)
+			s.Pod("web", node)
+			s.ScaleIn(node)
+
+			g.meanwhile(s, func() {
+				s.Check(s.Account.DeleteGroup(sandbox.GroupName))
+				time.Sleep(c.dueAfter)
+			})
+
+			drainFor(s, node, "termination").Succeeds()
+			refused := slices.ContainsFunc(calls(s, action), func(call account.Call) bool { return call.ErrorCode == "AccessDenied" })
+			expect(t, refused, "the drain met no refusal")
+		})
+	}
+}
+
 func TestAnInstanceIsReleasedEvenIfItsLastDrainFails(t *testing.T) {
 	s := scene.New(t, briefHold)
 	node := s.Node("a")
