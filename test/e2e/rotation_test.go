@@ -130,7 +130,8 @@ func TestADaemonLeavesItsIPTargetsBeforeItsInstanceGoes(t *testing.T) {
 
 func TestNoRequestIsLostOnASpotNotice(t *testing.T) {
 	s, node := rotationScene(t, scene.Spot())
-	s.Deployment("web", 2, quickExit)
+	// The two pods leave one after the other, and a short grace leaves them most of the notice for that.
+	s.Deployment("web", 2, quickExit, scene.Grace(5*time.Second))
 	s.Deployment("ingress", 1, quickExit)
 	s.Node("b")
 	s.ExposeBy("web", scene.IPTargets)
