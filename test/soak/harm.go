@@ -103,10 +103,19 @@ func checkOutages(r records, complain complain) {
 		}
 		if !f.of.Kind.cannotOverlap() && !r.mustGo(f.At) && !r.raced(f) {
 			complain("%s lost its last Ready pod, %s, at %s, although its drain could wait", f.of.Name, f.Pod, f.At.Format(clock))
-		} else if silent := r.silentOn(f.of.Name, func(told receipt) []string { return told.Outages }); silent != "" {
+			continue
+		}
+		if silent := r.silentOn(f.of.Name, func(told receipt) []string { return told.Outages }); silent != "" && !r.tooBriefToSee(f) {
 			complain("%s had an outage from %s, which %s names", f.of.Name, f.At.Format(clock), silent)
 		}
 	}
+}
+
+// tooBriefToSee reports whether another replica was Ready within a second of the last one's eviction under a deadline. Such a drain
+// goes on if it cannot read the replicas, and has only Kubernetes's whole seconds to tell afterwards which came first.
+func (r records) tooBriefToSee(f fall) bool {
+	bridged := slices.ContainsFunc(f.after, func(next sighting) bool { return next.Ready && next.At.Sub(f.At) < time.Second })
+	return bridged && f.of.Replicas > 1 && !r.SpotDeadline.IsZero()
 }
 
 // checkLosses wants nothing destroyed that cannot be had again. Where that could not be, it wants the loss named.
