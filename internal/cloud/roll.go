@@ -121,8 +121,19 @@ func (a *Account) TagHold(ctx context.Context, group string, hold marks.Hold) er
 	return a.tagGroup(ctx, group, marks.TagCampaign, hold.String())
 }
 
-// Release undoes a hold. A refresh that is still going is cancelled first, since nothing would keep it to the windows.
+// Release undoes a hold. Two callers may do that at once, and the grants go by the hold's tag, so the slower one is refused.
 func (a *Account) Release(ctx context.Context, group string, hold marks.Hold, now time.Time) error {
+	err := a.release(ctx, group, hold, now)
+	if Denied(err) {
+		if fresh, unread := a.Group(ctx, group); unread == nil && marks.HoldIn(fresh.Tags).Campaign != hold.Campaign {
+			return nil
+		}
+	}
+	return err
+}
+
+// release first cancels a refresh that is still going, since nothing would keep it to the windows.
+func (a *Account) release(ctx context.Context, group string, hold marks.Hold, now time.Time) error {
 	if hold.RefreshID != "" || !hold.OrderedAt.IsZero() {
 		latest, err := a.Refresh(ctx, group, "")
 		if err == nil && latest.Cancellable() && hold.Owns(latest.ID, latest.StartedAt, now) {

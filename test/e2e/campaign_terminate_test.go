@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,6 +11,7 @@ import (
 	"github.com/nodedrainer/node-drainer/test/sandbox"
 	"github.com/nodedrainer/node-drainer/test/sandbox/account"
 	"github.com/nodedrainer/node-drainer/test/sandbox/cluster"
+	"github.com/nodedrainer/node-drainer/test/sandbox/lambda"
 	"github.com/nodedrainer/node-drainer/test/scene"
 )
 
@@ -74,6 +76,39 @@ func TestOnlyOneCampaignAtATimeShrinksAGroup(t *testing.T) {
 	operator{t: t, s: s}.exits(0, "cancel", first.Now().Name)
 	expect(t, tallyOf(t, second.Redrive()).Done == 1 && len(inService(s, nodes)) == 1, "the second did not go on")
 	expectNoMarks(t, s, nodes[2])
+}
+
+// Both drainctl and the event of the campaign's end have the hold undone.
+func TestTheSlowerOfTwoThatUndoAHoldDoesNotFail(t *testing.T) {
+	s := scene.New(t, campaigning)
+	c := s.StartCampaign(`{"nodes": [%q], "then": "terminate", "decrement": true, "soak": "1h"}`, addNodes(s, 2)[0].Name)
+	c.Says("soaking")
+	slower, resumes := newGate(), atomic.Int32{}
+	s.Account.SetFaults(func(call account.Call) account.Fault {
+		if call.Action == "autoscaling:ResumeProcesses" && resumes.Add(1) == 1 {
+			slower.pass(t)
+			return account.Fault{Fail: account.ServerError} // This attempt has been authorized already, and the next has not.
+		}
+		return account.Fault{}
+	})
+	tidyings := func() []lambda.Record {
+		return slices.DeleteFunc(s.Lambda.Records(), func(r lambda.Record) bool { return r.Function != s.Name+"-campaign" })
+	}
+	before := len(tidyings())
+
+	term := onTerminal(t, s, "cancel", c.Now().Name)
+	slower.meanwhile(s, func() {
+		s.Eventually("the other has taken the tag off", func() bool {
+			return slices.ContainsFunc(calls(s, "autoscaling:DeleteTags"), func(call account.Call) bool { return call.Applied })
+		})
+	})
+
+	expect(t, term.exitCode() == 0, "drainctl failed")
+	s.Eventually("both have ended", func() bool { return len(tidyings()) >= before+2 })
+	for _, record := range tidyings()[before:] {
+		expect(t, record.Error == "", "%s failed: %s", record.Function, record.Error)
+	}
+	expect(t, len(suspended(s, workers)) == 0, "the group is still held")
 }
 
 func TestAReplacementThatNeverJoinsStopsTheCampaign(t *testing.T) {
