@@ -247,3 +247,12 @@ func TestDrainsThatRunAtOnceNeverTakeTheLastReplicaAndAllFinish(t *testing.T) {
 		}
 	}
 }
+
+func TestALastReplicaThatMustGoSaysThatTheDrainCouldNotWait(t *testing.T) {
+	rules := keeping(of(2))
+	rules.Keeps = false
+	plan := eviction.Decide([]eviction.Pod{replica("a")}, nil, rules)
+	if got := plan[0].Outage; got != "the drain could wait no longer for another replica" {
+		t.Errorf("the outage is explained by %q", got)
+	}
+}

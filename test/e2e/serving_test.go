@@ -334,7 +334,7 @@ func TestADeadlineDoesNotWaitForAnotherReplica(t *testing.T) {
 	receipt := endsAs(t, s.Drain(node), drain.Drained)
 
 	expect(t, stops(s, "web")[1].Time.Before(window.Add(-5*time.Second)), "the last replica did not get its grace")
-	expectText(t, fmt.Sprint(receipt.Outages), "could wait no longer")
+	expectText(t, fmt.Sprint(receipt.Outages), "Deployment "+s.Namespace+"/web: ")
 }
 
 func TestPodsWaitForTheReplacementNodeAndAScaleInDoesNot(t *testing.T) {

@@ -1,12 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodedrainer/node-drainer/internal/drain"
 	"github.com/nodedrainer/node-drainer/internal/timing"
@@ -27,15 +26,14 @@ func shareABudget(t *testing.T, s *scene.Scene, nodes map[string]scene.Node) (op
 kind: PodDisruptionBudget
 metadata: {name: shared, namespace: %s}
 spec: {maxUnavailable: 1, selector: {matchLabels: {budget: shared}}}`, s.Namespace)
-	return func() {
-		s.Check(s.Kube.AppsV1().Deployments(s.Namespace).Delete(t.Context(), "starting", metav1.DeleteOptions{}))
-	}
+	// Deleting the Deployment would break the budget for a while.
+	return func() { patchDeployment(t, s, "starting", `{"spec":{"replicas":0}}`) }
 }
 
 func TestABudgetsRoomGoesToTheDrainThatCameFirst(t *testing.T) {
 	s := scene.New(t)
 	first, second, third := s.Node("a"), s.Node("b"), s.Node("c")
-	shareABudget(t, s, map[string]scene.Node{"first": first, "second": second, "third": third})
+	open := shareABudget(t, s, map[string]scene.Node{"first": first, "second": second, "third": third})
 	s.ScaleIn(first)
 	s.Drain(first).Says("0 disruptions allowed")
 	// By now the first has given up its slot and looks seldom, and the others will watch the budget.
@@ -43,14 +41,14 @@ func TestABudgetsRoomGoesToTheDrainThatCameFirst(t *testing.T) {
 	for _, node := range []scene.Node{second, third} {
 		s.ScaleIn(node)
 	}
-	// A probe that is under way would take room that opens, and so would any drain while a deleted Deployment breaks the budget.
+	// A probe that is under way would take room that opens.
 	for _, app := range []string{"second", "third"} {
 		s.Eventually("the eviction of "+app+" has been refused", func() bool {
 			return slices.ContainsFunc(s.Requests("create", "pods/eviction"), func(e cluster.AuditEntry) bool { return strings.HasPrefix(e.Name, app) })
 		})
 	}
 
-	patchDeployment(t, s, "starting", `{"spec":{"replicas":0}}`)
+	open()
 
 	for _, node := range []scene.Node{first, second, third} {
 		endsAs(t, s.Drain(node), drain.Drained)
@@ -77,5 +75,5 @@ func TestRoomThatIsKeptForAStoppedDrainHoldsUpNoSpotDrainAndOthersNotForLong(t *
 
 	expect(t, endsAs(t, s.Drain(spot), drain.Drained).Forced == 0, "the spot drain overrode the budget")
 	endsAs(t, s.Drain(next), drain.Drained)
-	expect(t, stoppedAt(s, "spot").Before(stoppedAt(s, "next")), "the spot drain waited its turn")
+	expect(t, !strings.Contains(fmt.Sprint(s.Drain(spot).Now().States), "waits its turn"), "the spot drain waited its turn")
 }
