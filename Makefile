@@ -39,7 +39,8 @@ test: sandbox $(TOOLS)/oldest/.installed $(TOFU_TOOLS) ## Run the unit, template
 	cd test && go build -tags=lambda.norpc -o ../bin/steps/ ./cmd/relay
 	@# One synthesis first, so that the test packages do not all compile the functions for Lambda at once.
 	$(OFFLINE) npx cdk synth --quiet --no-notices --no-staging --app bin/app -c cluster=sandbox -o $(TOOLS)/cdk.out
-	cd test && $(OFFLINE) go test -count=1 -timeout=60m ./...
+	@# One package at a time: their stories have real deadlines, and each package alone keeps two cores busy.
+	cd test && $(OFFLINE) go test -p=1 -count=1 -timeout=60m ./...
 
 lint: sandbox $(TOOLS)/checks/.installed $(TOFU_TOOLS) ## Check the Go code, the templates, the definitions, the Terraform module and the workflow
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./... && cd test && go list -f '{{.Dir}}' ./...)); \
