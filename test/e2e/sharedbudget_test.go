@@ -30,6 +30,13 @@ spec: {maxUnavailable: 1, selector: {matchLabels: {budget: shared}}}`, s.Namespa
 	return func() { patchDeployment(t, s, "starting", `{"spec":{"replicas":0}}`) }
 }
 
+// awaitFirstProbe returns when the next one is ten seconds away. A probe that is under way would take room that opens.
+func awaitFirstProbe(s *scene.Scene, app string) {
+	s.Eventually("the eviction of "+app+" has been refused", func() bool {
+		return slices.ContainsFunc(s.Requests("create", "pods/eviction"), func(e cluster.AuditEntry) bool { return strings.HasPrefix(e.Name, app) })
+	})
+}
+
 func TestABudgetsRoomGoesToTheDrainThatCameFirst(t *testing.T) {
 	s := scene.New(t)
 	first, second, third := s.Node("a"), s.Node("b"), s.Node("c")
@@ -41,12 +48,8 @@ func TestABudgetsRoomGoesToTheDrainThatCameFirst(t *testing.T) {
 	for _, node := range []scene.Node{second, third} {
 		s.ScaleIn(node)
 	}
-	// A probe that is under way would take room that opens.
-	for _, app := range []string{"second", "third"} {
-		s.Eventually("the eviction of "+app+" has been refused", func() bool {
-			return slices.ContainsFunc(s.Requests("create", "pods/eviction"), func(e cluster.AuditEntry) bool { return strings.HasPrefix(e.Name, app) })
-		})
-	}
+	awaitFirstProbe(s, "second")
+	awaitFirstProbe(s, "third")
 
 	open()
 
@@ -67,7 +70,7 @@ func TestRoomThatIsKeptForAStoppedDrainHoldsUpNoSpotDrainAndOthersNotForLong(t *
 	dead.Says("0 disruptions allowed")
 	dead.Stop()
 	s.ScaleIn(next)
-	s.Drain(next).Says("0 disruptions allowed")
+	awaitFirstProbe(s, "next")
 
 	open()
 	s.Drain(next).Says("whose room goes to node " + stopped.Name + " first")
