@@ -102,16 +102,14 @@ func TestPodsThatTakeTurnsUnderABudgetAreNeverRefused(t *testing.T) {
 	w.SetBudgetRoom(1)
 	// The API server stamps an eviction with the real time, and a budget is expected to move only for a while after that.
 	w.Clock.Advance(time.Since(w.Clock.Now()))
-	before := w.RefusedEvictions()
+	expectRefused := w.CountRefusedEvictions()
 	w.StepWhile(noteAndEvict, stage.EvictBatch, func() {
 		w.AwaitStopping("a")
 		w.ExpectStopping("a")
 		w.SetBudgetRoom(1)
 	})
 	w.ExpectStopping("a", "b")
-	if refused := w.RefusedEvictions() - before; refused != 0 {
-		t.Errorf("the budget refused %d evictions", refused)
-	}
+	expectRefused(0)
 }
 
 // Some operators move a pod only when they see its eviction.
@@ -119,12 +117,10 @@ func TestAPodWhoseBudgetStandsStillIsSentAnEvictionAllTheSame(t *testing.T) {
 	w := ready(t, trigger.Termination)
 	w.AddPod("web")
 	w.AddFullBudget()
-	before := w.RefusedEvictions()
+	expectRefused := w.CountRefusedEvictions()
 	w.StepWhile(noteAndEvict, stage.EvictBatch, func() { w.Clock.Advance(timing.WatchFor) })
 	w.ExpectStopping()
-	if refused := w.RefusedEvictions() - before; refused != 1 {
-		t.Errorf("the budget refused %d evictions, want 1", refused)
-	}
+	expectRefused(1)
 }
 
 func TestADeadlineOverridesABudgetOnlyWhenThePodNeedsItsGrace(t *testing.T) {

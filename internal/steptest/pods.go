@@ -168,14 +168,26 @@ func (w *World) TryEviction(pod string) error {
 	return w.server.request(w.server.adminToken, http.MethodPost, podsPath+"/"+pod+"/eviction?dryRun=All", body, nil)
 }
 
-var refusedEvictions = regexp.MustCompile(`(?m)^apiserver_request_total\{code="429",.*dry_run="",.*subresource="eviction",.*\} (\d+)$`)
+var refusalsMetric = regexp.MustCompile(`(?m)^apiserver_request_total\{code="429",.*dry_run="",.*subresource="eviction",.*\} (\d+)$`)
 
-// RefusedEvictions returns the API server's own count of the evictions that budgets have refused, in this test and those before it.
-func (w *World) RefusedEvictions() int {
+// CountRefusedEvictions returns a function that fails the test unless budgets have refused so many evictions since.
+func (w *World) CountRefusedEvictions() (expect func(want int)) {
+	w.t.Helper()
+	before := w.refusedEvictions()
+	return func(want int) {
+		w.t.Helper()
+		if got := w.refusedEvictions() - before; got != want {
+			w.t.Errorf("budgets have refused %d evictions, want %d", got, want)
+		}
+	}
+}
+
+// refusedEvictions returns the API server's own count, which includes those of earlier tests.
+func (w *World) refusedEvictions() int {
 	w.t.Helper()
 	var metrics string
 	w.admin(http.MethodGet, "/metrics", nil, &metrics)
-	found := refusedEvictions.FindStringSubmatch(metrics)
+	found := refusalsMetric.FindStringSubmatch(metrics)
 	if found == nil {
 		return 0
 	}
